@@ -1,0 +1,39 @@
+export type ErrorCode =
+  /** An option, URL, duration, size or configuration file is wrong. */
+  | 'INVALID_OPTION'
+  /** An id cannot be turned into a key. */
+  | 'INVALID_KEY'
+  /** A value would not come back from the cache as it went in. */
+  | 'INVALID_VALUE'
+  /** A loader broke its contract. */
+  | 'INVALID_LOADER'
+  /** Loaders depend on each other in a circle. */
+  | 'CYCLE'
+  /** A read waited longer than `maxWait`, for another caller's load or for a free load slot. */
+  | 'WAIT_TIMEOUT'
+  /** A loader ran longer than `loadTimeout`. */
+  | 'LOAD_TIMEOUT'
+  /** A server could not be reached, or did not answer in time. Trying again later may help. */
+  | 'UNREACHABLE'
+  /** A server answers but cannot be used as it is set up: a wrong password, or CAS turned off. */
+  | 'MISCONFIGURED'
+  | 'CLOSED';
+
+/** Every error that memlease itself raises. Branch on `code`; the message is for people. */
+export class MemleaseError extends Error {
+  override readonly name: string = 'MemleaseError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is MemleaseError {
+  return error instanceof MemleaseError && error.code === code;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

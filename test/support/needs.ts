@@ -1,0 +1,33 @@
+import { describe, it } from 'vitest';
+import { findProgram } from './processes.js';
+
+const INSTALL_COMMANDS: Record<string, string> = {
+  memcached: 'apt-get install memcached',
+  'redis-server': 'apt-get install redis-server',
+  'valkey-server': 'micromamba install -c conda-forge valkey-server',
+};
+
+export interface Need {
+  name: string;
+  present: boolean;
+  install: string;
+}
+
+function toNeed(need: string | Need): Need {
+  if (typeof need !== 'string') return need;
+  return { name: need, present: !!findProgram(need), install: INSTALL_COMMANDS[need] ?? `apt-get install ${need}` };
+}
+
+/** A suite that needs outside programs. Where one is missing it is skipped by name, and under CI=true it fails. */
+export function describeWith(needs: (string | Need)[], title: string, suite: () => void) {
+  const missing = needs.map(toNeed).find((need) => !need.present);
+  if (!missing) return describe(title, suite);
+  const reason = `${title}: needs ${missing.name} (${missing.install})`;
+  if (process.env.CI === 'true') {
+    return it(reason, () => {
+      throw new Error(reason);
+    });
+  }
+  process.stderr.write(`skipped ${reason}\n`);
+  return it.skip(reason, () => {});
+}

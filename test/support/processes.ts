@@ -1,0 +1,94 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { accessSync, constants } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+
+export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
+/** The path of a program on PATH or in `otherFolders`, or undefined. */
+export function findProgram(name: string, otherFolders: string[] = []) {
+  const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', ...otherFolders];
+  return folders.map((folder) => join(folder, name)).find(isExecutable);
+}
+
+function isExecutable(path: string) {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * A free loopback port. It lies below the range that the kernel gives to outgoing connections, so that a server can
+ * restart on it, and low enough for Redis Cluster's bus at port + 10,000.
+ */
+export async function freePort(): Promise<number> {
+  for (;;) {
+    const port = 12_000 + Math.floor(Math.random() * 10_000);
+    const server = createServer().listen(port, '127.0.0.1');
+    try {
+      await once(server, 'listening');
+    } catch {
+      continue;
+    }
+    await once(server.close(), 'close');
+    return port;
+  }
+}
+
+/** Polls until `check` gives something truthy, and returns it. For conditions that no event announces. */
+export async function eventually<T>(check: () => T | Promise<T>, what: string, timeoutMs = 20_000) {
+  const deadline = Date.now() + timeoutMs;
+  for (;;) {
+    const result = await check();
+    if (result) return result;
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}`);
+    await sleep(10);
+  }
+}
+
+function accepts(port: number) {
+  return new Promise<boolean>((resolve) => {
+    const socket = connect(port, '127.0.0.1');
+    socket.on('connect', () => resolve(!!socket.destroy())).on('error', () => resolve(false));
+  });
+}
+
+export type RunningServer = Awaited<ReturnType<typeof startServer>>;
+
+/** Starts a program and waits until it accepts connections on `port`. */
+export async function startServer(program: string, args: string[], port: number, scheme: string) {
+  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+  const exited = once(child, 'exit');
+  const killOnExit = () => child.kill('SIGKILL');
+  process.setMaxListeners(0).once('exit', killOnExit);
+  child.once('exit', () => process.off('exit', killOnExit));
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on('data', (chunk) => {
+      output = (output + chunk).slice(-65_536);
+    });
+  }
+  await eventually(() => {
+    if (child.exitCode !== null) throw new Error(`${program} exited with ${child.exitCode}: ${output}`);
+    return accepts(port);
+  }, `${program} on port ${port}`);
+  return {
+    port,
+    url: `${scheme}://127.0.0.1:${port}`,
+    pid: child.pid as number,
+    output: () => output,
+    freeze: () => child.kill('SIGSTOP'),
+    thaw: () => child.kill('SIGCONT'),
+    /** Resolves with the exit code. */
+    async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<number | null> {
+      child.kill(signal);
+      return (await exited)[0];
+    },
+  };
+}

@@ -1,0 +1,28 @@
+import { tmpdir } from 'node:os';
+import { CLI, findProgram, freePort, startServer } from './processes.js';
+
+export interface StartOptions {
+  /** Give a stopped server's port to restart it. */
+  port?: number;
+  args?: string[];
+}
+
+export async function startMemlease({ port, args = [] }: StartOptions = {}) {
+  port ??= await freePort();
+  return startServer(process.execPath, [CLI, 'serve', '--port', `${port}`, ...args], port, 'memcached');
+}
+
+export async function startMemcached({ port, args = [] }: StartOptions = {}) {
+  port ??= await freePort();
+  const user = process.getuid?.() === 0 ? ['-u', 'root'] : [];
+  return startServer('memcached', ['-l', '127.0.0.1', '-p', `${port}`, ...user, ...args], port, 'memcached');
+}
+
+async function startRedisLike(name: string, { port, args = [] }: StartOptions) {
+  port ??= await freePort();
+  const defaults = ['--bind', '127.0.0.1', '--port', `${port}`, '--save', '', '--dir', tmpdir()];
+  return startServer(findProgram(name) ?? name, [...defaults, ...args], port, 'redis');
+}
+
+export const startRedis = (options: StartOptions = {}) => startRedisLike('redis-server', options);
+export const startValkey = (options: StartOptions = {}) => startRedisLike('valkey-server', options);
