@@ -1,0 +1,66 @@
+import { MetaParser, type MetaReply } from '../../protocol/calls/memcached-meta.js';
+import { type Request, RequestWriter } from '../../protocol/calls/request.js';
+import type { Connection } from '../../transport/connection.js';
+
+/** An item's client flags. */
+export const enum Kind {
+  /** What `mg N` creates. Renewal clears the server's own `Z` mark, so a placeholder is known by this. */
+  Placeholder = 0,
+  Record = 1,
+  /** Stands for a record that is kept in chunks. */
+  Manifest = 2,
+}
+
+/** memcached reads anything longer as a Unix time. */
+const LONGEST_RELATIVE_SECONDS = 30 * 86_400;
+const LATEST_UNIX_TIME = 2 ** 31 - 1;
+const NO_EXPIRY = 0;
+
+/** The server's clock may tick the moment after a write, so a whole second is added. */
+export function secondsFor(ttlMs: number): number {
+  return Math.ceil(ttlMs / 1000) + 1;
+}
+
+/** The value of a `T` or `N` flag that keeps an item for at least `ttlMs`. */
+export function expiryFor(ttlMs: number): number {
+  const seconds = secondsFor(ttlMs);
+  if (seconds <= LONGEST_RELATIVE_SECONDS) return seconds;
+  const unixTime = Math.ceil(Date.now() / 1000) + seconds;
+  return unixTime <= LATEST_UNIX_TIME ? unixTime : NO_EXPIRY;
+}
+
+/** Meta commands that travel together. */
+export class MetaBatch {
+  readonly #writer = new RequestWriter();
+  #count = 0;
+
+  /** A command without data, such as `md key`. */
+  add(line: string): this {
+    this.#writer.add(`${line}\r\n`);
+    this.#count++;
+    return this;
+  }
+
+  set(key: string, data: Request, flags: string): this {
+    this.#writer.add(`ms ${key} ${data.length} ${flags}\r\n`).add(data).add('\r\n');
+    this.#count++;
+    return this;
+  }
+
+  /** One reply for each command. */
+  send(connection: Connection): Promise<MetaReply[]> {
+    if (this.#count === 0) return Promise.resolve([]);
+    return connection.ask(this.#writer.finish(), new MetaParser(this.#count));
+  }
+}
+
+/** Sends one command for each item. */
+export function askEach<Item>(
+  connection: Connection,
+  items: readonly Item[],
+  line: (item: Item) => string,
+): Promise<MetaReply[]> {
+  const batch = new MetaBatch();
+  for (const item of items) batch.add(line(item));
+  return batch.send(connection);
+}

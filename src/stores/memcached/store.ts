@@ -1,0 +1,262 @@
+import { randomToken } from '../../core/token.js';
+import { GetParser, type GetValues, getRequest } from '../../protocol/calls/memcached-get.js';
+import { type MetaReply, MetaStatus } from '../../protocol/calls/memcached-meta.js';
+import { emptyValues } from '../../protocol/calls/values.js';
+import type { Connection, ConnectionOptions } from '../../transport/connection.js';
+import { Link } from '../../transport/link.js';
+import { misconfigured, type Peer, unreachable } from '../../transport/socket.js';
+import { mergeParts, nonceOf, partFor, tokenText } from '../records.js';
+import {
+  type Claim,
+  type Fill,
+  LEASED,
+  type Lease,
+  type Records,
+  type RemovalListener,
+  type Store,
+  type Write,
+} from '../store.js';
+import { Watchers } from '../watch.js';
+import { ItemLimit, readChunks, removeChunks, writeChunks } from './chunks.js';
+import { askEach, expiryFor, Kind, MetaBatch, secondsFor } from './commands.js';
+import { watchInvalidations } from './watch.js';
+
+/** A placeholder item, known by its CAS value. A restart reuses those, so it is only ever shown on its own connection. */
+interface CasLease extends Lease {
+  readonly connection: Connection;
+  /** Undefined once the lease is known to be over. */
+  cas: string | undefined;
+  /** A renewal on its way, which will change `cas`. */
+  renewal: Promise<unknown> | undefined;
+}
+
+type Grant = Lease | 'taken' | 'refused';
+
+/** Tokens are kept this much longer than asked, so that most calls find nothing to extend. */
+const TOKEN_TTL_SLACK = 1.125;
+
+/** Stock memcached, our server, or a router in front of either. */
+export class MemcachedStore implements Store {
+  readonly #peer: Peer;
+  readonly #link: Link;
+  readonly #watchers: Watchers;
+  readonly #itemLimit = new ItemLimit();
+
+  constructor(peer: Peer, options: ConnectionOptions) {
+    this.#peer = peer;
+    this.#link = new Link(peer, options);
+    this.#watchers = new Watchers(options.timeoutMs, watchInvalidations(peer));
+  }
+
+  read(keys: readonly string[]): Promise<Records> {
+    return new Promise((resolve, reject) => {
+      if (keys.length === 0) return resolve(emptyValues(0));
+      const finish = (values: GetValues): void => resolve(values.unusual ? this.#interpret(keys, values) : values);
+      this.#link.connection().send(getRequest(keys), new GetParser(keys, Kind.Record), finish, reject);
+    });
+  }
+
+  async acquire(claims: readonly Claim[], leaseMs: number): Promise<Grant[]> {
+    const connection = this.#link.connection();
+    const expiry = expiryFor(leaseMs);
+    const replies = await askEach(connection, claims, ({ key, replaces }) =>
+      replaces === undefined ? `mg ${key} c N${expiry}` : `mg ${key} v c f`,
+    );
+    if (replies.some((reply) => reply.cas === '0')) await this.#refuseWithoutCas(connection, claims, replies);
+
+    const swaps = new MetaBatch();
+    const swapped: number[] = [];
+    const grants = claims.map(({ key, replaces }, index): Grant => {
+      const reply = replies[index];
+      if (reply.status === MetaStatus.ServerError) return 'refused';
+      if (replaces === undefined) {
+        if (reply.won) return newLease(key, connection, reply.cas);
+        return reply.status === MetaStatus.Miss ? 'refused' : 'taken';
+      }
+      if (reply.value.length > 0 && nonceOf(reply.value) === replaces) {
+        swaps.set(key, '', placeholderFlags(reply.cas, expiry));
+        swapped.push(index);
+      }
+      return 'taken';
+    });
+    for (const [at, reply] of (await swaps.send(connection)).entries()) {
+      const index = swapped[at];
+      if (reply.status === MetaStatus.Done) grants[index] = newLease(claims[index].key, connection, reply.cas);
+      else if (reply.status === MetaStatus.ServerError) grants[index] = 'refused';
+    }
+    return grants;
+  }
+
+  renew(leases: readonly Lease[], leaseMs: number): Promise<boolean[]> {
+    const all = leases as readonly CasLease[];
+    const renewal = this.#renewAfter(renewalsOf(all), all, expiryFor(leaseMs));
+    const settled = renewal.catch(() => {});
+    for (const lease of all) lease.renewal = settled;
+    return renewal;
+  }
+
+  async fill(fills: readonly Fill[]): Promise<boolean[]> {
+    const leases = fills.map((fill) => fill.lease as CasLease);
+    const manifests = await this.#chunkLargeFills(fills);
+    await renewalsOf(leases);
+    const replies = await this.#useLeases(leases, (batch, lease, index) => {
+      const { record, ttlMs } = fills[index];
+      if (manifests.has(index) && !manifests.get(index)) batch.add(`md ${lease.key} C${lease.cas}`);
+      else setRecord(batch, { key: lease.key, record, ttlMs }, manifests.get(index), ` C${lease.cas}`);
+      lease.cas = undefined;
+    });
+    const stored = replies.map((reply, index) => {
+      if (reply?.status === MetaStatus.ServerError) this.#itemLimit.learn(reply, fills[index].record.length);
+      return reply?.status === MetaStatus.Done;
+    });
+    for (const [index, manifest] of manifests) {
+      const { connection, key } = leases[index];
+      if (!manifest) stored[index] = false;
+      else if (!stored[index] && connection.isOpen) await removeChunks(connection, key, manifest);
+    }
+    return stored;
+  }
+
+  async release(leases: readonly Lease[]): Promise<void> {
+    await renewalsOf(leases as readonly CasLease[]);
+    await this.#useLeases(leases as readonly CasLease[], (batch, lease) => {
+      batch.add(`md ${lease.key} C${lease.cas}`);
+      lease.cas = undefined;
+    });
+  }
+
+  async tokens(keys: readonly string[], ttlMs: number): Promise<number[]> {
+    const connection = this.#link.connection();
+    const expiry = expiryFor(ttlMs * TOKEN_TTL_SLACK);
+    const addFlags = `ME T${expiry} F${Kind.Record}`;
+    const batch = new MetaBatch();
+    for (const key of keys) batch.set(key, tokenText(randomToken()), addFlags).add(`mg ${key} v t`);
+    const reads = (await batch.send(connection)).filter((_, index) => index % 2 === 1);
+    // `T` can shorten a life as well, so it is sent only for the tokens that need more.
+    const neededSeconds = secondsFor(ttlMs);
+    const expiring = keys.filter((_, index) => reads[index].ttl >= 0 && reads[index].ttl < neededSeconds);
+    await askEach(connection, expiring, (key) => `mg ${key} T${expiry}`);
+    return reads.map((reply) => nonceOf(reply.value));
+  }
+
+  async put(writes: readonly Write[]): Promise<void> {
+    const connection = this.#link.connection();
+    const batch = new MetaBatch();
+    for (const write of writes) {
+      const isLarge = write.record.length > this.#itemLimit.largestValue;
+      const manifest = isLarge ? await writeChunks(connection, this.#itemLimit, write) : undefined;
+      if (isLarge && !manifest) batch.add(`md ${write.key}`);
+      else setRecord(batch, write, manifest, '');
+    }
+    const replies = await batch.send(connection);
+    const tooLarge = writes.filter((write, index) => this.#itemLimit.learn(replies[index], write.record.length));
+    this.#checkDelivered(replies.filter((reply) => !/too large|out of memory/.test(reply.error)));
+    if (tooLarge.length > 0) await this.put(tooLarge);
+  }
+
+  async remove(keys: readonly string[]): Promise<void> {
+    this.#checkDelivered(await askEach(this.#link.connection(), keys, (key) => `md ${key}`));
+  }
+
+  watch(listener: RemovalListener): void {
+    this.#watchers.add(listener);
+  }
+
+  async close(): Promise<void> {
+    this.#link.close();
+    this.#watchers.close();
+  }
+
+  /** Marks the placeholders among `values`, and fetches the records that manifests stand for. */
+  async #interpret(keys: readonly string[], values: GetValues): Promise<Records> {
+    const { bytes, starts, ends, unusual = [] } = values;
+    const chunked: number[] = [];
+    for (const { index, flags } of unusual) {
+      if (flags === Kind.Manifest) chunked.push(index);
+      else if (starts[index] === ends[index]) starts[index] = LEASED;
+    }
+    if (chunked.length === 0) return values;
+    const connection = this.#link.connection();
+    const parts = chunked.map(async (index) =>
+      partFor(index, await readChunks(connection, keys[index], bytes.subarray(starts[index], ends[index]))),
+    );
+    return mergeParts(keys.length, [{ values, indexes: [...keys.keys()] }, ...(await Promise.all(parts))]);
+  }
+
+  /** Removes the placeholders just made, which nobody could fill and everybody would wait on. */
+  async #refuseWithoutCas(connection: Connection, claims: readonly Claim[], replies: MetaReply[]): Promise<never> {
+    const won = claims.filter((_, index) => replies[index].won);
+    await askEach(connection, won, ({ key }) => `md ${key}`);
+    throw misconfigured(this.#peer, 'has CAS turned off, which leases need; start it without -C');
+  }
+
+  /** Rewrites each placeholder by CAS, since a plain touch would also extend whatever has replaced it. */
+  async #renewAfter(earlier: Promise<unknown>, leases: readonly CasLease[], expiry: number): Promise<boolean[]> {
+    await earlier;
+    const replies = await this.#useLeases(leases, (batch, { key, cas }) => {
+      batch.set(key, '', placeholderFlags(cas as string, expiry));
+    });
+    return replies.map((reply, index) => {
+      leases[index].cas = reply?.status === MetaStatus.Done ? reply.cas : undefined;
+      return leases[index].cas !== undefined;
+    });
+  }
+
+  /** For each fill that needs chunks, by index: its manifest, or undefined if they could not be stored. */
+  async #chunkLargeFills(fills: readonly Fill[]): Promise<Map<number, Buffer | undefined>> {
+    const manifests = new Map<number, Buffer | undefined>();
+    for (let index = 0; index < fills.length; index++) {
+      const { lease, record, ttlMs } = fills[index];
+      if (record.length <= this.#itemLimit.largestValue || !stands(lease as CasLease)) continue;
+      const { key, connection } = lease as CasLease;
+      manifests.set(index, await writeChunks(connection, this.#itemLimit, { key, record, ttlMs }));
+    }
+    return manifests;
+  }
+
+  /** Sends one command for each lease that may still stand, and gives no reply for the others. */
+  async #useLeases(
+    leases: readonly CasLease[],
+    addCommand: (batch: MetaBatch, lease: CasLease, index: number) => void,
+  ): Promise<(MetaReply | undefined)[]> {
+    this.#link.checkOpen();
+    const connection = leases.find(stands) && this.#link.connection();
+    const batch = new MetaBatch();
+    const wasSent = leases.map((lease, index) => {
+      if (lease.connection !== connection || !stands(lease)) return false;
+      addCommand(batch, lease, index);
+      return true;
+    });
+    const replies = connection ? await batch.send(connection) : [];
+    let next = 0;
+    return wasSent.map((sent) => (sent ? replies[next++] : undefined));
+  }
+
+  /** A router answers with an error for a key whose server it cannot reach. */
+  #checkDelivered(replies: readonly MetaReply[]): void {
+    const failed = replies.find((reply) => reply.status === MetaStatus.ServerError);
+    if (failed) throw unreachable(this.#peer, `answered ${JSON.stringify(failed.error)}`);
+  }
+}
+
+function newLease(key: string, connection: Connection, cas: string): CasLease {
+  return { key, connection, cas, renewal: undefined };
+}
+
+function stands(lease: CasLease): boolean {
+  return lease.cas !== undefined && lease.connection.isOpen;
+}
+
+/** A command sent during a renewal would carry the CAS value that the renewal replaces, so it waits for this. */
+function renewalsOf(leases: readonly CasLease[]): Promise<unknown> {
+  return Promise.all(new Set(leases.map((lease) => lease.renewal)));
+}
+
+function placeholderFlags(cas: string, expiry: number): string {
+  return `C${cas} T${expiry} F${Kind.Placeholder} c`;
+}
+
+function setRecord(batch: MetaBatch, write: Write, manifest: Buffer | undefined, condition: string): void {
+  const kind = manifest ? Kind.Manifest : Kind.Record;
+  batch.set(write.key, manifest ?? write.record, `T${expiryFor(write.ttlMs)} F${kind}${condition}`);
+}

@@ -1,0 +1,29 @@
+import { EPOCH_KEY } from '../../core/token.js';
+import { lineEnd, Parse, UnexpectedReply } from '../../protocol/calls/reply.js';
+import type { Peer } from '../../transport/socket.js';
+import type { RemovalListener } from '../store.js';
+import type { Converse } from '../watch.js';
+
+export function watchInvalidations(peer: Peer): Converse {
+  return (listener) => ({
+    peer,
+    opening: 'watch invalidations\r\n',
+    ping: 'mn\r\n',
+    hear(bytes, start, end) {
+      const next = lineEnd(bytes, start, end);
+      if (next === Parse.Incomplete) return next;
+      if (!report(bytes.toString('latin1', start, next - 2), listener)) throw new UnexpectedReply(bytes, start, end);
+      return next;
+    },
+  });
+}
+
+/** False for a line that is not part of the conversation. */
+function report(line: string, listener: RemovalListener): boolean {
+  if (line.startsWith('DEL ')) listener.removed(line.slice('DEL '.length));
+  else if (line === 'FLUSH') listener.removed(EPOCH_KEY);
+  else if (line === 'OK') listener.connected();
+  else if (line === 'ERROR' || line.startsWith('CLIENT_ERROR')) listener.unsupported();
+  else return line === 'MN';
+  return true;
+}

@@ -1,0 +1,45 @@
+import { TOKEN_BYTES } from '../core/token.js';
+import { emptyValues, type Values } from '../protocol/calls/values.js';
+
+/** The nonce that a record begins with; 0 if it is too short to have one. */
+export function nonceOf(record: Buffer): number {
+  return record.length < TOKEN_BYTES ? 0 : record.readUIntLE(0, TOKEN_BYTES);
+}
+
+/** A token's record, as latin1 text. */
+export function tokenText(token: number): string {
+  const low = token % 2 ** 24;
+  const high = (token - low) / 2 ** 24;
+  return String.fromCharCode(low & 255, (low >> 8) & 255, low >> 16, high & 255, (high >> 8) & 255, high >> 16);
+}
+
+/** The answer for some of a read's keys: its value `i` belongs to key `indexes[i]`. */
+export interface Part {
+  readonly values: Values;
+  readonly indexes: readonly number[];
+}
+
+/** Joins the parts of a read of `count` keys. Where two parts have the same key, the later one stands. */
+export function mergeParts(count: number, parts: readonly Part[]): Values {
+  const merged = emptyValues(count);
+  merged.bytes = Buffer.concat(parts.map((part) => part.values.bytes));
+  let offset = 0;
+  for (const { values, indexes } of parts) {
+    for (let from = 0; from < indexes.length; from++) {
+      const shift = values.starts[from] < 0 ? 0 : offset;
+      merged.starts[indexes[from]] = values.starts[from] + shift;
+      merged.ends[indexes[from]] = values.ends[from] + shift;
+    }
+    offset += values.bytes.length;
+  }
+  return merged;
+}
+
+/** The answer for one key: its record, or a mark. */
+export function partFor(index: number, answer: Buffer | number): Part {
+  const values = emptyValues(1);
+  if (typeof answer !== 'number') values.bytes = answer;
+  values.starts[0] = typeof answer === 'number' ? answer : 0;
+  values.ends[0] = values.bytes.length;
+  return { values, indexes: [index] };
+}

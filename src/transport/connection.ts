@@ -1,0 +1,216 @@
+import type { Socket } from 'node:net';
+import { systemClock } from '../core/clock.js';
+import type { MemleaseError } from '../core/errors.js';
+import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
+import { joinRequests, type Request } from '../protocol/calls/request.js';
+import { Deadline } from './deadline.js';
+import { failureOf, openSocket, type Peer, unreachable } from './socket.js';
+import type { RequestWindow, Sender } from './window.js';
+
+export type Ask = <Result>(request: Request, parser: ReplyParser<Result>) => Promise<Result>;
+
+export interface ConnectionOptions {
+  readonly timeoutMs: number;
+  readonly window: RequestWindow;
+  /** Sets a new connection up. Nothing but what it asks is sent until it resolves. */
+  readonly greet?: (ask: Ask) => Promise<void>;
+}
+
+/** A call is refused while this many request bytes are unanswered. */
+export const MAX_QUEUED_BYTES = 64 * 2 ** 20;
+/** What a queued call costs in memory beyond its request. */
+export const CALL_OVERHEAD_BYTES = 256;
+/** A longer write goes out in pieces, so that its progress can be seen. */
+const PIECE_BYTES = 256 * 1024;
+
+interface Call {
+  readonly parser: ReplyParser<unknown>;
+  resolve(result: unknown): void;
+  reject(error: MemleaseError): void;
+  readonly cost: number;
+  /** Its reply is the last of one write, and frees that write's place in the window. */
+  endsWrite: boolean;
+  next: Call | undefined;
+}
+
+/**
+ * One pipelined socket, from connect to its first failure. Replies are matched to calls by order alone, so any
+ * failure, a timeout included, ends the connection and fails every call on it: a late reply has nowhere to go.
+ */
+export class Connection implements Sender {
+  readonly #peer: Peer;
+  readonly #options: ConnectionOptions;
+  readonly #socket: Socket;
+  readonly #deadline: Deadline;
+  #failure: MemleaseError | undefined;
+  /** `busy` covers connecting, greeting, waiting for a place in the window, and a long write. */
+  #writer: 'idle' | 'busy' = 'busy';
+  #unsentCalls: Call[] = [];
+  #unsentRequests: Request[] = [];
+  #oldestSent: Call | undefined;
+  #newestSent: Call | undefined;
+  #queuedBytes = 0;
+  #places = 0;
+
+  constructor(peer: Peer, options: ConnectionOptions) {
+    this.#peer = peer;
+    this.#options = options;
+    this.#deadline = new Deadline(options.timeoutMs, () => this.#timeOut());
+    this.#socket = openSocket(peer, {
+      connected: () => this.#greet(),
+      received: (bytes, end) => this.#receive(bytes, end),
+      failed: (error) => this.destroy(error),
+    });
+    this.#deadline.start();
+  }
+
+  get isOpen(): boolean {
+    return this.#failure === undefined;
+  }
+
+  get places(): number {
+    return this.#places;
+  }
+
+  /** The request bytes that are unanswered, for callers that would rather wait than be refused. */
+  get queuedBytes(): number {
+    return this.#queuedBytes;
+  }
+
+  ask<Result>(request: Request, parser: ReplyParser<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => this.send(request, parser, resolve, reject));
+  }
+
+  /** `ask` without a promise. Exactly one of the callbacks runs, and `reject` may run at once. */
+  send<Result>(
+    request: Request,
+    parser: ReplyParser<Result>,
+    resolve: (result: Result) => void,
+    reject: (error: MemleaseError) => void,
+  ): void {
+    if (this.#failure || this.#queuedBytes >= MAX_QUEUED_BYTES) {
+      reject(this.#failure ?? unreachable(this.#peer, `is behind by ${MAX_QUEUED_BYTES / 2 ** 20} MB of requests`));
+      return;
+    }
+    if (this.#queuedBytes === 0) this.#socket.ref();
+    const cost = request.length + CALL_OVERHEAD_BYTES;
+    this.#queuedBytes += cost;
+    this.#unsentCalls.push({ parser, resolve, reject, cost, endsWrite: false, next: undefined });
+    this.#unsentRequests.push(request);
+    if (this.#writer === 'idle') this.#writeNext();
+  }
+
+  admit(): void {
+    this.#places++;
+    systemClock.afterTick(this.#flush);
+  }
+
+  /** Fails every pending call, and every later one, with `error`. */
+  destroy(error: MemleaseError): void {
+    if (this.#failure) return;
+    this.#failure = error;
+    this.#deadline.dispose();
+    this.#socket.destroy();
+    this.#options.window.withdraw(this);
+    this.#options.window.leave(this.#places);
+    for (const call of this.#unsentCalls) this.#expect(call);
+    const oldest = this.#oldestSent;
+    this.#oldestSent = this.#newestSent = undefined;
+    this.#unsentCalls = [];
+    this.#unsentRequests = [];
+    this.#queuedBytes = 0;
+    for (let call = oldest; call; call = call.next) call.reject(error);
+  }
+
+  #timeOut(): void {
+    if (this.#places > 0) this.#options.window.shrink();
+    this.destroy(unreachable(this.#peer, `did not answer within ${this.#options.timeoutMs} ms`));
+  }
+
+  async #greet(): Promise<void> {
+    try {
+      await this.#options.greet?.((request, parser) => this.#askFirst(request, parser));
+    } catch (error) {
+      this.destroy(failureOf(this.#peer, error));
+    }
+    if (this.#failure) return;
+    this.#writeNext();
+    // With a place the deadline runs on, so connecting and the first reply share one. Waiting for a place is not silence.
+    if (this.#places === 0) this.#deadline.stop();
+    if (this.#queuedBytes === 0) this.#socket.unref();
+  }
+
+  #askFirst<Result>(request: Request, parser: ReplyParser<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      this.#expect({ parser, resolve, reject, cost: 0, endsWrite: false, next: undefined });
+      this.#deadline.start();
+      this.#socket.ref().write(request, 'latin1');
+    });
+  }
+
+  #writeNext(): void {
+    this.#writer = this.#unsentCalls.length > 0 ? 'busy' : 'idle';
+    if (this.#writer === 'busy') this.#options.window.enter(this);
+  }
+
+  readonly #flush = (): void => {
+    if (this.#failure) return;
+    const calls = this.#unsentCalls;
+    const request = joinRequests(this.#unsentRequests);
+    this.#unsentCalls = [];
+    this.#unsentRequests = [];
+    for (const call of calls) this.#expect(call);
+    calls[calls.length - 1].endsWrite = true;
+    this.#deadline.start();
+    if (request.length > PIECE_BYTES) {
+      this.#writePieces(typeof request === 'string' ? Buffer.from(request, 'latin1') : request);
+    } else {
+      this.#writer = 'idle';
+      this.#socket.write(request, 'latin1');
+    }
+  };
+
+  #writePieces(rest: Buffer): void {
+    this.#socket.write(rest.subarray(0, PIECE_BYTES), (error) => {
+      if (error || this.#failure) return;
+      // The kernel takes bytes for a frozen server too, so this is progress only if no earlier write awaits a reply.
+      if (this.#places === 1) this.#deadline.extend();
+      if (rest.length > PIECE_BYTES) this.#writePieces(rest.subarray(PIECE_BYTES));
+      else this.#writeNext();
+    });
+  }
+
+  #expect(call: Call): void {
+    if (this.#newestSent) this.#newestSent.next = call;
+    else this.#oldestSent = call;
+    this.#newestSent = call;
+  }
+
+  #receive(bytes: Buffer, end: number): number {
+    let at = 0;
+    while (at < end && !this.#failure) {
+      const call = this.#oldestSent;
+      if (!call) throw unreachable(this.#peer, 'sent a reply that nothing asked for');
+      const next = call.parser.parse(bytes, at, end);
+      if (next === Parse.Incomplete) break;
+      at = next;
+      this.#complete(call, call.parser.result());
+    }
+    if (this.#oldestSent) this.#deadline.extend();
+    else this.#deadline.stop();
+    return at;
+  }
+
+  #complete(call: Call, result: unknown): void {
+    this.#oldestSent = call.next;
+    if (!call.next) this.#newestSent = undefined;
+    this.#queuedBytes -= call.cost;
+    if (call.endsWrite) {
+      this.#places--;
+      this.#options.window.answered();
+    }
+    if (this.#queuedBytes === 0) this.#socket.unref();
+    call.resolve(result);
+  }
+}

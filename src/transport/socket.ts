@@ -1,0 +1,114 @@
+import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
+import { MemleaseError, messageOf } from '../core/errors.js';
+import { UnexpectedReply } from '../protocol/calls/reply.js';
+import { NO_BYTES } from '../protocol/calls/values.js';
+
+export interface Peer {
+  readonly host: string;
+  readonly port: number;
+  /** Names the server in errors. */
+  readonly label: string;
+  /** Called for each connection, so that renewed certificates are picked up. */
+  readonly tls?: () => ConnectionOptions;
+  /** Stands in for `dns.lookup`. */
+  readonly lookup?: LookupFunction;
+}
+
+export interface SocketEvents {
+  connected(): void;
+  /** Takes what it can of `bytes[0, end)` and returns how much. The rest is offered again with the next bytes. */
+  received(bytes: Buffer, end: number): number;
+  /** The socket has failed or ended. May be called more than once. */
+  failed(error: MemleaseError): void;
+}
+
+const KEEP_ALIVE_MS = 30_000;
+
+/** Every socket reads into this. Reads are handled one at a time, and whatever must last is copied out. */
+const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
+
+/** Connects, resolving the name afresh. */
+export function openSocket(peer: Peer, events: SocketEvents): Socket {
+  const inbox = new Inbox(events);
+  const callback = (length: number): boolean => {
+    try {
+      inbox.receive(length);
+    } catch (error) {
+      events.failed(failureOf(peer, error));
+    }
+    return true;
+  };
+  const options = { host: peer.host, port: peer.port, lookup: peer.lookup, onread: { buffer: readBuffer, callback } };
+  const servername = isIP(peer.host) ? undefined : peer.host;
+  const socket = peer.tls
+    ? process.getBuiltinModule('node:tls').connect({ servername, ...peer.tls(), ...options })
+    : connect(options);
+  socket.once(peer.tls ? 'secureConnect' : 'connect', () => {
+    socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+    events.connected();
+  });
+  socket.on('error', (error) => events.failed(failureOf(peer, error)));
+  socket.on('end', () => events.failed(unreachable(peer, 'closed the connection')));
+  return socket;
+}
+
+export function unreachable({ label }: Pick<Peer, 'label'>, problem: string): MemleaseError {
+  return new MemleaseError('UNREACHABLE', `${label} ${problem}`);
+}
+
+export function misconfigured({ label }: Pick<Peer, 'label'>, problem: string): MemleaseError {
+  return new MemleaseError('MISCONFIGURED', `${label} ${problem}`);
+}
+
+export function closed({ label }: Pick<Peer, 'label'>): MemleaseError {
+  return new MemleaseError('CLOSED', `the connection to ${label} has been closed`);
+}
+
+/** Sorts whatever went wrong with a peer into what a later try may cure and what it will not. */
+export function failureOf(peer: Peer, error: unknown): MemleaseError {
+  if (error instanceof MemleaseError) return error;
+  if (error instanceof UnexpectedReply) {
+    if (error.temporary) return unreachable(peer, `answered ${error.message}`);
+    return misconfigured(peer, `answered ${error.message}; check the URL's scheme and the server's version`);
+  }
+  const code = (error as NodeJS.ErrnoException).code ?? messageOf(error);
+  if (/CERT|^ERR_(SSL|TLS|OSSL)|^UNABLE_TO/.test(code))
+    return misconfigured(peer, `failed the TLS handshake (${code})`);
+  return new MemleaseError('UNREACHABLE', `${peer.label} cannot be reached (${code})`, { cause: error });
+}
+
+/** Holds the start of a reply until the rest arrives. An idle socket holds nothing. */
+class Inbox {
+  readonly #events: SocketEvents;
+  #held = NO_BYTES;
+  #length = 0;
+
+  constructor(events: SocketEvents) {
+    this.#events = events;
+  }
+
+  receive(length: number): void {
+    if (this.#length === 0) {
+      const taken = this.#events.received(readBuffer, length);
+      if (taken < length) this.#append(taken, length);
+      return;
+    }
+    this.#append(0, length);
+    const taken = this.#events.received(this.#held, this.#length);
+    if (taken === this.#length) this.#held = NO_BYTES;
+    else if (taken > 0) this.#held.copyWithin(0, taken, this.#length);
+    this.#length -= taken;
+  }
+
+  #append(start: number, end: number): void {
+    const needed = this.#length + end - start;
+    if (needed > this.#held.length) {
+      const grown = Buffer.allocUnsafe(needed * 2);
+      this.#held.copy(grown, 0, 0, this.#length);
+      this.#held = grown;
+    }
+    readBuffer.copy(this.#held, this.#length, start, end);
+    this.#length = needed;
+  }
+}

@@ -1,0 +1,70 @@
+import { randomBytes } from 'node:crypto';
+import { onTestFinished } from 'vitest';
+import { randomToken, TOKEN_BYTES } from '../../src/core/token.js';
+import { parseServerUrl } from '../../src/stores/address.js';
+import { openStore, type StoreOptions } from '../../src/stores/open.js';
+import { ABSENT, LEASED, type Lease, LOST, type Store } from '../../src/stores/store.js';
+import { RequestWindow } from '../../src/transport/window.js';
+
+export const MINUTE = 60_000;
+
+/** A store that is closed when the test ends. */
+export function storeAt(url: string, options: Partial<StoreOptions> = {}) {
+  const store = openStore(parseServerUrl(url, 'url'), { timeoutMs: 10_000, window: new RequestWindow(), ...options });
+  onTestFinished(() => store.close());
+  return store;
+}
+
+/** Stops a server or a relay when the test ends. */
+export async function during<T extends { stop(): Promise<unknown> }>(starting: Promise<T>) {
+  const started = await starting;
+  onTestFinished(async () => void (await started.stop()));
+  return started;
+}
+
+export const newKey = () => `key:${randomBytes(6).toString('hex')}`;
+export const newKeys = (count: number) => Array.from({ length: count }, newKey);
+export const nonceOf = (record: Buffer) => record.readUIntLE(0, TOKEN_BYTES);
+
+export function newRecord(body: string | Buffer = 'value') {
+  const record = Buffer.concat([Buffer.alloc(TOKEN_BYTES), Buffer.from(body)]);
+  record.writeUIntLE(randomToken(), 0, TOKEN_BYTES);
+  return record;
+}
+
+const MARKS = { [ABSENT]: 'absent', [LEASED]: 'leased', [LOST]: 'lost' };
+
+/** Each key's record, or the name of its mark. */
+export async function readAll(store: Store, keys: string[]) {
+  const { bytes, starts, ends } = await store.read(keys);
+  return keys.map((_, index) => MARKS[starts[index]] ?? bytes.subarray(starts[index], ends[index]));
+}
+
+export const readOne = async (store: Store, key: string) => (await readAll(store, [key]))[0];
+
+export async function putOne(store: Store, key: string, record = newRecord(), ttlMs = MINUTE) {
+  await store.put([{ key, record, ttlMs }]);
+  return record;
+}
+
+export async function win(store: Store, key: string, leaseMs = MINUTE, replaces?: number) {
+  const [grant] = await store.acquire([{ key, replaces }], leaseMs);
+  if (typeof grant === 'string') throw new Error(`the claim on ${key} was ${grant}`);
+  return grant;
+}
+
+export async function fillOne(store: Store, lease: Lease, record = newRecord(), ttlMs = MINUTE) {
+  return (await store.fill([{ lease, record, ttlMs }]))[0];
+}
+
+/** Watches a store, and lists what it reports. */
+export function watchEvents(store: Store) {
+  const events: string[] = [];
+  store.watch({
+    connected: () => events.push('connected'),
+    interrupted: () => events.push('interrupted'),
+    unsupported: () => events.push('unsupported'),
+    removed: (key) => events.push(`removed ${key}`),
+  });
+  return events;
+}
