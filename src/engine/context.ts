@@ -1,0 +1,35 @@
+import type { Item } from './item.js';
+import type { EngineMemory } from './memory.js';
+import type { Shard } from './shard.js';
+
+export const enum Mutation {
+  /** The key has a new value. */
+  Stored,
+  /** Its expiry or its lease state changed. */
+  Updated,
+  Deleted,
+  Expired,
+  Evicted,
+  /** Every key of the keyspace in this shard is gone. No item comes with it, and none is reported later. */
+  Flushed,
+}
+
+/** Runs under the shard's lock, on the thread that made the change, so it sees each key's changes in order. */
+export type MutationHook = (mutation: Mutation, shard: Shard, space: number, item: Item | undefined) => void;
+
+/** What the engine asks of typed items, which own chunks of kind `Node`. Both run under the shard's lock. */
+export interface Collections {
+  /** The item is going: free its nodes, now or in slices. */
+  released(shard: Shard, item: Item): void;
+  /** A typed item or a node has been copied to a new address: repoint whatever refers to it. */
+  moved(shard: Shard, from: number, to: number): void;
+}
+
+/** What one thread's shards have in common. */
+export interface EngineContext {
+  readonly memory: EngineMemory;
+  /** Milliseconds since the engine's memory was created, as of the last `tick`. */
+  readonly now: number;
+  readonly onMutation: MutationHook | undefined;
+  readonly collections: Collections | undefined;
+}

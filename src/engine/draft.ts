@@ -1,0 +1,36 @@
+import { Region } from '../core/region.js';
+import { type Item, ItemType, Mark } from './item.js';
+
+const NO_BYTES = Region.allocate(0);
+
+/** What to store. Callers keep one and refill it. */
+export class Draft {
+  source: Region = NO_BYTES;
+  start = 0;
+  length = 0;
+  /** memcached's client flags, as a signed 32-bit number. */
+  flags = 0;
+  /** On the engine's clock. */
+  expiresAt = Number.POSITIVE_INFINITY;
+  /** `Mark.Pinned` and the lease state. */
+  marks: number = Mark.None;
+  type: number = ItemType.Bytes;
+
+  setValue(source: Region, start: number, length: number): void {
+    this.source = source;
+    this.start = start;
+    this.length = length;
+  }
+}
+
+/** A copy of an item outside shared memory, with `extraBytes` of room behind its value. */
+export function draftOf(item: Item, extraBytes = 0): Draft {
+  const draft = new Draft();
+  draft.setValue(new Region(Buffer.allocUnsafe(item.valueLength + extraBytes)), 0, item.valueLength);
+  item.copyValue(draft.source, 0);
+  draft.flags = item.flags;
+  draft.expiresAt = item.expiresAt;
+  draft.marks = item.shape & (Mark.Pinned | Mark.LeaseState);
+  draft.type = item.type;
+  return draft;
+}

@@ -1,0 +1,42 @@
+import { Region } from '../core/region.js';
+
+export const enum Keys {
+  /** A key and the largest header fit one chunk. */
+  MaxBytes = 2000,
+  /** Keyspaces hold separate keys and are flushed separately. */
+  Spaces = 32,
+  /** The keyspace of memcached's commands and the embedded store. */
+  CacheSpace = 0,
+}
+
+const NO_BYTES = Region.allocate(0);
+
+/** A key where it lies, in a request or an item. Reused from one request to the next; `Engine.aim` fills it in. */
+export class Key {
+  source: Region = NO_BYTES;
+  start = 0;
+  length = 0;
+  space = 0;
+  hash = 0;
+}
+
+/** Each word is mixed into the seeded state by two rounds, so that colliding keys cannot be built without the seed. */
+export function hashBytes(view: DataView, start: number, length: number, seed: number): number {
+  const end = start + length;
+  let hash = seed;
+  let at = start;
+  for (; at + 4 <= end; at += 4) hash = mix(hash ^ view.getInt32(at, true));
+  let tail = length;
+  for (; at < end; at++) tail = (tail << 8) | view.getUint8(at);
+  return mix(hash ^ tail);
+}
+
+export function mix(value: number): number {
+  const first = Math.imul(value, 0x85ebca6b);
+  const second = Math.imul(first ^ (first >>> 15), 0xc2b2ae35);
+  return second ^ (second >>> 16);
+}
+
+export function seedOfSpace(seed: number, space: number): number {
+  return seed ^ Math.imul(space, 0x9e3779b1);
+}

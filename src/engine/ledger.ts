@@ -1,0 +1,67 @@
+import type { Arena } from './arena.js';
+import { type Item, Version } from './item.js';
+import { Keys } from './key.js';
+
+export const enum Tally {
+  Stored,
+  Evicted,
+  EvictedUnread,
+  Expired,
+  ExpiredUnread,
+  PagesCompacted,
+  Count,
+}
+
+/** One shard's versions and counts. A flush is a version: items of the keyspace up to it are dead. */
+export class Ledger {
+  readonly #floats: Float64Array;
+  readonly #flushedThrough: number;
+  readonly #lastVersion: number;
+  readonly #items: number;
+  readonly #tallies: number;
+
+  constructor(arena: Arena) {
+    this.#floats = arena.floats;
+    this.#flushedThrough = arena.placeFloats(Keys.Spaces);
+    this.#lastVersion = arena.placeFloats(1 + Tally.Count + Keys.Spaces);
+    this.#tallies = this.#lastVersion + 1;
+    this.#items = this.#tallies + Tally.Count;
+  }
+
+  nextVersion(now: number): number {
+    const version = Math.max(this.#floats[this.#lastVersion] + 1, Math.floor(now * Version.PerMs));
+    this.#floats[this.#lastVersion] = version;
+    return version;
+  }
+
+  /** The clock that ages are measured on. Versions run ahead of time when writes outnumber their steps. */
+  ageClock(now: number): number {
+    return Math.max(now, this.#floats[this.#lastVersion] / Version.PerMs);
+  }
+
+  flush(space: number): void {
+    this.#floats[this.#flushedThrough + space] = this.#floats[this.#lastVersion];
+    this.#floats[this.#items + space] = 0;
+  }
+
+  isFlushed(item: Item): boolean {
+    // The mask keeps a reader without the lock inside the table, whatever it found.
+    return item.version <= this.#floats[this.#flushedThrough + (item.space & (Keys.Spaces - 1))];
+  }
+
+  itemsIn(space: number): number {
+    return this.#floats[this.#items + space];
+  }
+
+  countItems(space: number, change: number): void {
+    this.#floats[this.#items + space] += change;
+  }
+
+  tally(tally: Tally): void {
+    this.#floats[this.#tallies + tally]++;
+  }
+
+  total(tally: Tally): number {
+    return this.#floats[this.#tallies + tally];
+  }
+}

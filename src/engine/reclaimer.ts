@@ -1,0 +1,165 @@
+import type { Arena } from './arena.js';
+import { type EngineContext, Mutation } from './context.js';
+import { tierOf } from './eviction.js';
+import { Tier } from './hash-index.js';
+import { Item, ItemType, Mark } from './item.js';
+import { Tally } from './ledger.js';
+import { followMove, PIECE_CLASS, relinkPiece } from './pieces.js';
+import type { Shard } from './shard.js';
+import { CHUNKS_PER_PAGE } from './size-classes.js';
+import { ChunkKind } from './slabs.js';
+
+/** A shard takes pages from a neighbour that has this much more to evict, which keeps ages alike across shards. */
+const IMBALANCE_RATIO = 1.125;
+const IMBALANCE_BYTES = 64 * 1024;
+
+/** How long to wait for busy neighbours when they hold all that can be evicted. One may be waiting for our lock. */
+const PATIENCE_MS = 1000;
+const NAP_MS = 0.05;
+const napping = new Int32Array(new SharedArrayBuffer(4));
+
+/**
+ * Finds memory for one shard, cheapest first: the pool, loose pages, dead items, then victims. Victims are chosen
+ * whatever their size class, and compaction turns the holes they leave into pages, so memory goes to the classes that
+ * are being written with no rule of its own. Every method needs the shard's lock.
+ */
+export class Reclaimer {
+  readonly #shard: Shard;
+  readonly #context: EngineContext;
+  readonly #arena: Arena;
+  readonly #neighbours: readonly Shard[];
+  readonly #window: Item;
+  readonly #due: number[] = [];
+  #nextNeighbour = 0;
+
+  constructor(shard: Shard, context: EngineContext, neighbours: readonly Shard[]) {
+    this.#shard = shard;
+    this.#context = context;
+    this.#arena = shard.arena;
+    this.#neighbours = neighbours;
+    this.#window = new Item(shard.arena, context.memory.casBase);
+  }
+
+  /** Makes sure of so many spare pages until the lock is released. Any item may be evicted or moved meanwhile. */
+  reservePages(pages: number): boolean {
+    while (this.#shard.slabs.sparePages < pages) {
+      if (!this.#gain()) return false;
+    }
+    return true;
+  }
+
+  /** Like `reservePages`, for one item and its place in the index. */
+  reserveItem(sizeClass: number, pieces: number): boolean {
+    const { slabs, index } = this.#shard;
+    // A value that can never fit must not empty the cache on its way to failing.
+    if (pieces > 0 && pieces / CHUNKS_PER_PAGE[PIECE_CLASS] > this.#arena.pageCount * 0.75) return false;
+    for (;;) {
+      const forChunks =
+        sizeClass === PIECE_CLASS
+          ? slabs.pagesFor(PIECE_CLASS, pieces + 1)
+          : slabs.pagesFor(sizeClass, 1) + slabs.pagesFor(PIECE_CLASS, pieces);
+      if (slabs.sparePages >= forChunks + index.pagesWanted) return true;
+      if (!this.#gain()) return false;
+    }
+  }
+
+  /** Reclaims the dead items of one group of buckets. False when no group is due. */
+  sweep(): boolean {
+    const shard = this.#shard;
+    const { now, memory } = this.#context;
+    if (!shard.schedule.mayBeDue(now)) return false;
+    const count = shard.schedule.takeDue(now, this.#due);
+    let survivor = 0;
+    let earliest = Number.POSITIVE_INFINITY;
+    // A first pass touches every item, so that the cache misses overlap.
+    for (let index = 0; index < count; index++) this.#window.at(this.#due[index] & ~Tier.Mask);
+    for (let index = 0; index < count; index++) {
+      const item = this.#window.at(this.#due[index] & ~Tier.Mask);
+      if (shard.isDead(item)) shard.remove(item, Mutation.Expired);
+      else if (item.expiresAt < earliest) {
+        earliest = item.expiresAt;
+        survivor = item.address;
+      }
+    }
+    if (survivor !== 0) {
+      shard.schedule.note(shard.index.numberOf(this.#window.at(survivor).hash(memory.hashSeed)), earliest);
+    }
+    return count >= 0 || shard.schedule.mayBeDue(now);
+  }
+
+  /** One step towards more free memory. False when nothing is left to give up. */
+  #gain(): boolean {
+    return this.#takeFromPool() || this.#tidy() || this.#takeFromRicher() || this.#evict() || this.#takeFromAny();
+  }
+
+  #takeFromPool(): boolean {
+    const page = this.#arena.takePage();
+    if (page !== 0) this.#shard.slabs.addSparePage(page);
+    return page !== 0;
+  }
+
+  #tidy(): boolean {
+    if (!this.#shard.slabs.compact(this.#moved)) return this.sweep();
+    this.#shard.ledger.tally(Tally.PagesCompacted);
+    return true;
+  }
+
+  #evict(): boolean {
+    const shard = this.#shard;
+    if (shard.eviction.evictableBytes === 0) return false;
+    const now = shard.ledger.ageClock(this.#context.now);
+    const victim = this.#window;
+    shard.eviction.chooseVictim(victim, now);
+    if (shard.isDead(victim)) shard.remove(victim, Mutation.Expired);
+    else {
+      const hash = victim.hash(this.#context.memory.hashSeed);
+      shard.eviction.evicted(victim, hash, now);
+      shard.remove(victim, Mutation.Evicted, hash);
+    }
+    return true;
+  }
+
+  #takeFromRicher(): boolean {
+    this.#nextNeighbour = (this.#nextNeighbour + 1) % this.#neighbours.length;
+    const neighbour = this.#neighbours[this.#nextNeighbour];
+    const fairShare = this.#shard.eviction.evictableBytes * IMBALANCE_RATIO + IMBALANCE_BYTES;
+    return neighbour.eviction.evictableBytes > fairShare && this.#takeFrom(neighbour);
+  }
+
+  #takeFromAny(): boolean {
+    const others = this.#neighbours.filter((neighbour) => neighbour !== this.#shard);
+    const deadline = performance.now() + PATIENCE_MS;
+    while (!this.#takeFromPool() && !others.some((neighbour) => this.#takeFrom(neighbour))) {
+      const hasHope = others.some((neighbour) => neighbour.eviction.evictableBytes > 0 && !neighbour.isLockedHere);
+      if (!hasHope || performance.now() > deadline) return false;
+      Atomics.wait(napping, 0, 0, NAP_MS);
+    }
+    return true;
+  }
+
+  /** Only tries the neighbour's lock: we hold ours, and waiting out of order could deadlock. */
+  #takeFrom(neighbour: Shard): boolean {
+    if (!neighbour.tryLock()) return false;
+    const { slabs, reclaimer } = neighbour;
+    let canGiveMore = true;
+    while (slabs.sparePages === 0 && canGiveMore) canGiveMore = reclaimer.#tidy() || reclaimer.#evict();
+    const gained = slabs.sparePages > 0;
+    if (gained) this.#shard.slabs.addSparePage(slabs.takeSparePage());
+    neighbour.unlock();
+    return gained;
+  }
+
+  readonly #moved = (from: number, to: number): void => {
+    const kind = this.#arena.words[to >> 2] & ChunkKind.Mask;
+    if (kind === ChunkKind.Piece) relinkPiece(this.#arena, to, this.#window);
+    else if (kind === ChunkKind.Item) this.#itemMoved(from, this.#window.at(to));
+    else this.#context.collections?.moved(this.#shard, from, to);
+  };
+
+  #itemMoved(from: number, item: Item): void {
+    const { index } = this.#shard;
+    index.point(index.slotOf(item.hash(this.#context.memory.hashSeed), from), item.address, tierOf(item));
+    if (item.has(Mark.Chained)) followMove(this.#arena, item.firstPiece, item.address);
+    if (item.type !== ItemType.Bytes) this.#context.collections?.moved(this.#shard, from, item.address);
+  }
+}

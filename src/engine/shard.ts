@@ -1,0 +1,274 @@
+import type { Arena } from './arena.js';
+import { type EngineContext, Mutation } from './context.js';
+import { type Draft, draftOf } from './draft.js';
+import { Eviction, tierOf } from './eviction.js';
+import { ExpirySchedule } from './expiry.js';
+import { HashIndex, Tier } from './hash-index.js';
+import { headBytes, Item, ItemType, inlineBytes, Mark, shapeOf } from './item.js';
+import type { Key } from './key.js';
+import { Ledger, Tally } from './ledger.js';
+import { Lock } from './lock.js';
+import { freePieces, piecesFor, writePieces } from './pieces.js';
+import { Reclaimer } from './reclaimer.js';
+import { sizeClassOf } from './size-classes.js';
+import { Slabs } from './slabs.js';
+
+/** Receives the item of a `read`, perhaps without the lock: it may only copy, and must be able to take that back. */
+export interface ItemReader {
+  take(item: Item): void;
+  /** A writer got in the way, so what `take` saw may be torn. The read is made again. */
+  discard(): void;
+}
+
+/**
+ * One thread's handle on one shard. `read` locks for itself; all else needs the lock. An `Item` that comes back is a
+ * window that the next call moves, and its address holds only until something reserves memory.
+ */
+export class Shard {
+  readonly number: number;
+  readonly arena: Arena;
+  readonly slabs: Slabs;
+  readonly index: HashIndex;
+  readonly eviction: Eviction;
+  readonly schedule: ExpirySchedule;
+  readonly ledger: Ledger;
+  readonly reclaimer: Reclaimer;
+  readonly #context: EngineContext;
+  readonly #lock: Lock;
+  readonly #item: Item;
+  readonly #other: Item;
+  /** How many times over this thread holds the lock. */
+  #depth = 0;
+
+  constructor(number: number, arena: Arena, context: EngineContext, neighbours: readonly Shard[]) {
+    const shardBytes = arena.bytes / context.memory.shardsPerArena;
+    this.number = number;
+    this.arena = arena;
+    this.#context = context;
+    this.#lock = new Lock(arena);
+    this.#item = new Item(arena, context.memory.casBase);
+    this.#other = new Item(arena, context.memory.casBase);
+    this.slabs = new Slabs(arena);
+    this.ledger = new Ledger(arena);
+    this.index = new HashIndex(arena, this.slabs, shardBytes);
+    this.eviction = new Eviction(arena, this.index, shardBytes);
+    this.schedule = new ExpirySchedule(arena, this.index);
+    this.reclaimer = new Reclaimer(this, context, neighbours);
+  }
+
+  get isLockedHere(): boolean {
+    return this.#depth > 0;
+  }
+
+  /** Reentrant, so that a command can run inside `Engine.withLocks`. Never take a second shard any other way. */
+  lock(): void {
+    if (this.#depth++ === 0) this.#lock.acquire();
+  }
+
+  /** Fails also when this thread holds the lock, since its caller may be relying on addresses. */
+  tryLock(): boolean {
+    if (!this.#lock.tryAcquire()) return false;
+    this.#depth = 1;
+    return true;
+  }
+
+  unlock(): void {
+    if (--this.#depth > 0) return;
+    while (this.slabs.sparePages > 0) this.arena.returnPage(this.slabs.takeSparePage());
+    this.#lock.release();
+  }
+
+  /** Shows the key's item to `reader`, and says whether there was one. Misses and hot items write no shared memory. */
+  read(key: Key, reader: ItemReader): boolean {
+    const version = this.#lock.version();
+    if ((version & 1) === 0) {
+      const item = this.#item;
+      if (this.index.find(key, item) === 0) {
+        if (this.#lock.unchangedSince(version)) return false;
+      } else if (
+        !item.has(Mark.Chained) &&
+        !this.isDead(item) &&
+        this.eviction.knowsEnoughOf(item, this.#context.now)
+      ) {
+        reader.take(item);
+        if (this.#lock.unchangedSince(version)) return true;
+        reader.discard();
+      }
+    }
+    return this.#readLocked(key, reader);
+  }
+
+  /** The key's live item. Finding it does not count as a read. */
+  find(key: Key): Item | undefined {
+    return this.#findSlot(key) === 0 ? undefined : this.#item;
+  }
+
+  recordRead(key: Key, item: Item): void {
+    const wasOnProbation = tierOf(item) === Tier.Probation;
+    item.recordRead(this.#context.now);
+    if (!wasOnProbation) return;
+    this.index.point(this.index.slotOf(key.hash, item.address), item.address, Tier.Main);
+    this.eviction.count(Tier.Probation, -item.bytes);
+    this.eviction.count(Tier.Main, item.bytes);
+  }
+
+  /** Stores a value under a new version. Without room, a pinned old value stays and any other is deleted. */
+  put(key: Key, draft: Draft): Item | undefined {
+    const item = this.#write(key, draft);
+    if (item === undefined) return undefined;
+    item.version = this.ledger.nextVersion(this.#context.now);
+    this.ledger.tally(Tally.Stored);
+    this.report(Mutation.Stored, item);
+    return item;
+  }
+
+  /** Keeps the version. An item that had no expiry is rewritten to hold one, which can fail as `put` can. */
+  setExpiry(key: Key, item: Item, expiresAt: number): Item | undefined {
+    if (item.has(Mark.HasExpiry)) {
+      item.writeExpiry(expiresAt);
+      this.schedule.note(this.index.numberOf(key.hash), expiresAt);
+    } else if (expiresAt !== Number.POSITIVE_INFINITY) {
+      const { version, usage } = item;
+      const draft = draftOf(item);
+      draft.expiresAt = expiresAt;
+      if (this.#write(key, draft) === undefined) return undefined;
+      item.version = version;
+      item.usage = usage;
+    }
+    this.report(Mutation.Updated, item);
+    return item;
+  }
+
+  setLeaseState(item: Item, marks: number): void {
+    item.writeShape((item.shape & ~Mark.LeaseState) | marks);
+    this.report(Mutation.Updated, item);
+  }
+
+  /** Keeps the value but voids every lease and CAS value given out for it. The next reader may lease it. */
+  markStale(item: Item): void {
+    item.version = this.ledger.nextVersion(this.#context.now);
+    if (item.wasRead) item.recordRead(this.#context.now);
+    this.setLeaseState(item, (item.shape & Mark.Placeholder) | Mark.Stale);
+  }
+
+  delete(key: Key): boolean {
+    const item = this.find(key);
+    if (item !== undefined) this.remove(item, Mutation.Deleted, key.hash);
+    return item !== undefined;
+  }
+
+  remove(item: Item, reason: Mutation, hash: number = item.hash(this.#context.memory.hashSeed)): void {
+    if (!this.ledger.isFlushed(item)) {
+      this.#tallyRemoval(item, reason);
+      this.report(reason, item);
+    }
+    this.#unlink(item, hash);
+  }
+
+  /** Takes constant time. The items' memory is reclaimed later, as if they had expired. */
+  flush(space: number): void {
+    this.ledger.flush(space);
+    this.schedule.noteEverythingDue();
+    this.#context.onMutation?.(Mutation.Flushed, this, space, undefined);
+  }
+
+  isDead(item: Item): boolean {
+    return item.expiresAt <= this.#context.now || this.ledger.isFlushed(item);
+  }
+
+  /** The one way to the mutation hook. Code that changes a value in place must call it too. */
+  report(mutation: Mutation, item: Item): void {
+    this.#context.onMutation?.(mutation, this, item.space, item);
+  }
+
+  #readLocked(key: Key, reader: ItemReader): boolean {
+    this.lock();
+    try {
+      const item = this.find(key);
+      if (item === undefined) return false;
+      this.recordRead(key, item);
+      reader.take(item);
+      return true;
+    } finally {
+      this.unlock();
+    }
+  }
+
+  #findSlot(key: Key): number {
+    const slot = this.index.find(key, this.#item);
+    if (slot === 0 || !this.isDead(this.#item)) return slot;
+    this.remove(this.#item, Mutation.Expired, key.hash);
+    return 0;
+  }
+
+  /** Puts the draft in place of whatever the key holds. The caller sets the version. */
+  #write(key: Key, draft: Draft): Item | undefined {
+    const item = this.#item;
+    const shape = shapeOf(key, draft);
+    const sizeClass = sizeClassOf(headBytes(shape));
+    const slot = this.#findSlot(key);
+    const reads = slot === 0 ? this.eviction.initialReads(key.hash) : item.reads;
+    if (slot !== 0 && !((item.shape | shape) & Mark.Chained) && sizeClassOf(headBytes(item.shape)) === sizeClass) {
+      this.#release(item);
+      this.#fill(item.address, shape, key, draft, reads);
+      this.index.point(slot, item.address, tierOf(item));
+    } else {
+      if (!this.#makeRoom(key, slot !== 0, sizeClass, piecesFor(draft.length - inlineBytes(shape)))) return undefined;
+      this.#fill(this.slabs.allocate(sizeClass), shape, key, draft, reads);
+      this.index.insert(key.hash, item.address, tierOf(item));
+    }
+    return item;
+  }
+
+  /** Removes the key's old item, which `#item` is on if there is one, and reserves for its new one. */
+  #makeRoom(key: Key, hasOld: boolean, sizeClass: number, pieces: number): boolean {
+    const item = this.#item;
+    // Reserving can evict or move the old item. Its chunks are then found free, or it is found again.
+    const reserved = this.reclaimer.reserveItem(sizeClass, pieces);
+    if (hasOld && this.index.find(key, item) !== 0) {
+      if (reserved) this.#unlink(item, key.hash);
+      else if (!item.has(Mark.Pinned)) this.remove(item, Mutation.Evicted, key.hash);
+    }
+    if (!reserved) return false;
+    this.index.stockOverflow();
+    if (this.index.isCrowded) {
+      this.schedule.noteSplit();
+      this.index.split(this.#other, this.#context.memory.hashSeed);
+    }
+    return true;
+  }
+
+  #fill(address: number, shape: number, key: Key, draft: Draft, reads: number): void {
+    const item = this.#item;
+    item.write(address, shape, key, draft);
+    item.usage = reads;
+    if (item.has(Mark.Chained)) {
+      const { source, start, length } = draft;
+      writePieces(this.arena, this.slabs, item, source, start + inlineBytes(shape), start + length);
+    }
+    if (item.has(Mark.HasExpiry)) this.schedule.note(this.index.numberOf(key.hash), draft.expiresAt);
+    this.eviction.count(tierOf(item), item.bytes);
+    this.ledger.countItems(key.space, 1);
+  }
+
+  #unlink(item: Item, hash: number): void {
+    this.index.remove(hash, this.index.slotOf(hash, item.address));
+    this.#release(item);
+    this.slabs.free(item.address);
+  }
+
+  /** Lets go of all that the item has but its own chunk and its place in the index. */
+  #release(item: Item): void {
+    this.eviction.count(tierOf(item), -item.bytes);
+    if (!this.ledger.isFlushed(item)) this.ledger.countItems(item.space, -1);
+    if (item.type !== ItemType.Bytes) this.#context.collections?.released(this, item);
+    if (item.has(Mark.Chained)) freePieces(this.arena, this.slabs, item.firstPiece);
+  }
+
+  #tallyRemoval(item: Item, reason: Mutation): void {
+    if (reason === Mutation.Deleted) return;
+    const expired = reason === Mutation.Expired;
+    this.ledger.tally(expired ? Tally.Expired : Tally.Evicted);
+    if (!item.wasRead) this.ledger.tally(expired ? Tally.ExpiredUnread : Tally.EvictedUnread);
+  }
+}

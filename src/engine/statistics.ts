@@ -1,0 +1,54 @@
+import { Size } from './arena.js';
+import type { Engine } from './engine.js';
+import { Tier } from './hash-index.js';
+import { Tally } from './ledger.js';
+import type { Shard } from './shard.js';
+import { CHUNK_BYTES } from './size-classes.js';
+import type { ClassUsage } from './slabs.js';
+
+export interface EngineStatistics {
+  /** Live items of the keyspace, and expired ones that have not been reclaimed yet. */
+  items: number;
+  /** Headers, keys and values of all items that take up memory. */
+  itemBytes: number;
+  /** Pages that shards hold, for items and for the index. */
+  pageBytes: number;
+  stored: number;
+  evicted: number;
+  evictedUnread: number;
+  expired: number;
+  expiredUnread: number;
+  pagesCompacted: number;
+}
+
+function sum<Part>(parts: readonly Part[], measure: (part: Part) => number): number {
+  return parts.reduce((total, part) => total + measure(part), 0);
+}
+
+/** Read without locks, so the figures may be a few writes apart. */
+export function statisticsOf({ shards, arenas }: Engine, space: number): EngineStatistics {
+  const total = (tally: Tally): number => sum(shards, (shard) => shard.ledger.total(tally));
+  return {
+    items: sum(shards, (shard) => shard.ledger.itemsIn(space)),
+    itemBytes: sum(shards, ({ eviction }) => eviction.evictableBytes + eviction.bytesIn(Tier.Pinned)),
+    pageBytes: sum(arenas, (arena) => arena.pagesInUse * Size.Page),
+    stored: total(Tally.Stored),
+    evicted: total(Tally.Evicted),
+    evictedUnread: total(Tally.EvictedUnread),
+    expired: total(Tally.Expired),
+    expiredUnread: total(Tally.ExpiredUnread),
+    pagesCompacted: total(Tally.PagesCompacted),
+  };
+}
+
+/** By size class, over all shards. */
+export function classUsageOf(shards: readonly Shard[]): ClassUsage[] {
+  return Array.from(CHUNK_BYTES, (chunkBytes, sizeClass) => {
+    const usages = shards.map((shard) => shard.slabs.usage(sizeClass));
+    return {
+      chunkBytes,
+      pages: sum(usages, (usage) => usage.pages),
+      freeChunks: sum(usages, (usage) => usage.freeChunks),
+    };
+  });
+}
