@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -91,4 +91,9 @@ export async function startServer(program: string, args: string[], port: number,
       return (await exited)[0];
     },
   };
+}
+
+/** The resident memory of a process, now or at its peak. Linux only. */
+export function residentBytes(pid: number, field: 'VmRSS' | 'VmHWM' = 'VmRSS') {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1]) * 1024;
 }

@@ -1,0 +1,21 @@
+import { cpus } from 'node:os';
+
+interface Suite {
+  /** Takes the words that follow the suite's name. */
+  run(args: string[]): Promise<void>;
+}
+
+/** Each suite is imported only when it runs, so that one's peers cannot slow or break another. */
+const SUITES: Record<string, () => Promise<Suite>> = {};
+
+const [name, ...args] = process.argv.slice(2);
+if (name !== undefined && !Object.hasOwn(SUITES, name)) {
+  console.error(`no benchmark is called ${name}; choose from ${Object.keys(SUITES).join(', ')}`);
+  process.exit(1);
+}
+
+console.log(`Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0]?.model}`);
+for (const suite of name === undefined ? Object.keys(SUITES) : [name]) {
+  console.log(`\n## ${suite}`);
+  await (await SUITES[suite]()).run(args);
+}
