@@ -1,0 +1,85 @@
+import { MemleaseError } from '../core/errors.js';
+import { tagPlaces } from './dependencies.js';
+import { definitionOf } from './family.js';
+import type { Load } from './load.js';
+import type { Runtime } from './runtime.js';
+import type { Family, Id, LoadContext, OneOffLoader, OneOffOptions } from './types.js';
+
+/** A promise that knows whether anyone waits for it. `await` calls `then` only on what is not a plain Promise. */
+class WatchedPromise extends Promise<void> {
+  awaited = false;
+
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: it is a promise
+  override then<Fulfilled = void, Rejected = never>(
+    onFulfilled?: ((value: undefined) => Fulfilled | PromiseLike<Fulfilled>) | null,
+    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
+  ): Promise<Fulfilled | Rejected> {
+    this.awaited ||= typeof onFulfilled === 'function';
+    return super.then(onFulfilled as () => Fulfilled, onRejected);
+  }
+}
+
+/** The `ctx` of one load. Its methods are bound, so a loader can destructure it. */
+export class Context implements LoadContext {
+  readonly #runtime: Runtime;
+  readonly #load: Load;
+  #controller: AbortController | undefined;
+  #abortReason: Error | undefined;
+  /** Calls of `dependsOn` that have not yet been seen to hold up the loader. */
+  #unproven = 0;
+
+  constructor(runtime: Runtime, load: Load) {
+    this.#runtime = runtime;
+    this.#load = load;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#abortReason) this.#controller.abort(this.#abortReason);
+    return this.#controller.signal;
+  }
+
+  readonly dependsOn = (...tags: string[]): Promise<void> => {
+    const { definition, dependencies } = this.#load;
+    const places = tagPlaces(this.#runtime.namespace, definition.space.pool, tags);
+    this.#unproven++;
+    const taken: WatchedPromise = new WatchedPromise((resolve, reject) => {
+      this.#runtime.tokens.take(places, this.#runtime.tokenTtlMs(definition)).then((tokens) => {
+        for (let at = 0; at < places.length; at++) dependencies.add(places[at], tokens[at]);
+        if (taken.awaited) this.#unproven--;
+        resolve();
+      }, reject);
+    });
+    taken.catch(() => {});
+    return taken;
+  };
+
+  readonly get = <Key, Value>(family: Family<Key, Value>, id: Key): Promise<Value> =>
+    this.#runtime.reader.get(definitionOf(family, this.#runtime), id, this.#load) as Promise<Value>;
+
+  readonly getMany = <Key, Value>(family: Family<Key, Value>, ids: readonly Key[]): Promise<Value[]> =>
+    this.#runtime.reader.getMany(definitionOf(family, this.#runtime), ids, this.#load) as Promise<Value[]>;
+
+  readonly getOrLoad = <Value>(key: Id, load: OneOffLoader<Value>, options: OneOffOptions): Promise<Value> =>
+    this.#runtime.oneOffs.getOrLoad(key, load, options, this.#load) as Promise<Value>;
+
+  readonly doNotStore = (): void => {
+    this.#load.dependencies.storable = false;
+  };
+
+  abort(reason: Error): void {
+    this.#abortReason = reason;
+    this.#controller?.abort(reason);
+  }
+
+  /** Data read while its tag was still on the way may be older than the token, and would then never be dropped. */
+  checkAwaited(): void {
+    if (this.#unproven === 0) return;
+    const { name } = this.#load.definition.space;
+    throw new MemleaseError('INVALID_LOADER', `${name}: ctx.dependsOn() was not awaited before the data was read`);
+  }
+}

@@ -1,0 +1,96 @@
+import { groupBy } from '../core/group.js';
+import { InFlight } from '../core/in-flight.js';
+import { TickBatch } from '../core/tick-batch.js';
+import type { Server } from '../routing/server.js';
+import type { Fill, Lease, Store } from '../stores/store.js';
+import type { Miss } from './miss.js';
+import type { Runtime } from './runtime.js';
+
+export interface Replacement {
+  readonly key: string;
+  readonly replaces: number;
+  readonly record: Buffer;
+  readonly ttlMs: number;
+}
+
+/** Swaps each record for another if it is still in place: no invalidation has come since it was read. */
+export async function replaceRecords(store: Store, swaps: readonly Replacement[], leaseMs: number): Promise<boolean[]> {
+  const leases = await store.acquire(swaps, leaseMs);
+  const fills = swaps.flatMap(({ record, ttlMs }, index): Fill[] => {
+    const lease = leases[index];
+    return typeof lease === 'object' ? [{ lease, record, ttlMs }] : [];
+  });
+  const stored = fills.length > 0 ? await store.fill(fills) : [];
+  let next = 0;
+  return leases.map((lease) => typeof lease === 'object' && stored[next++]);
+}
+
+interface Ending {
+  readonly miss: Miss;
+  readonly lease: Lease;
+  /** Undefined gives the lease up. */
+  readonly record: Buffer | undefined;
+  readonly ttlMs: number;
+  stored: boolean;
+}
+
+/**
+ * Ends leases, one batch per server and tick. A fill goes to the server that granted its lease or nowhere, and is
+ * never sent twice: the caller has its value either way, and a lease that is not ended runs out.
+ */
+export class Fills {
+  readonly #leaseMs: number;
+  readonly #batch: TickBatch<Ending, unknown>;
+  readonly #inFlight = new InFlight();
+
+  constructor({ clock, settings }: Runtime) {
+    this.#leaseMs = settings.leaseMs;
+    this.#batch = new TickBatch(clock, (endings) => {
+      const byServer = groupBy(endings, ({ miss }) => miss.server as Server);
+      return Promise.allSettled(Array.from(byServer, ([server, group]) => server.call((to) => this.#send(to, group))));
+    });
+  }
+
+  /** Whether the record was stored. */
+  async fill(miss: Miss, record: Buffer, ttlMs: number): Promise<boolean> {
+    const endings = endingsOf(miss, record, ttlMs);
+    await this.#inFlight.track(this.#batch.add(endings));
+    return endings.some(({ stored }) => stored);
+  }
+
+  async release(misses: readonly Miss[]): Promise<void> {
+    const endings = misses.flatMap((miss) => endingsOf(miss, undefined, 0));
+    if (endings.length > 0) await this.#inFlight.track(this.#batch.add(endings));
+  }
+
+  settled(): Promise<void> {
+    return this.#inFlight.settled();
+  }
+
+  async #send(store: Store, endings: Ending[]): Promise<void> {
+    const releases = endings.filter(({ record }) => !record);
+    const fills = endings.filter(({ record, miss }) => record && !miss.refreshes);
+    const refreshes = endings.filter(({ record, miss }) => record && miss.refreshes);
+    await Promise.all([
+      releases.length > 0 && store.release(releases.map(({ lease }) => lease)),
+      fills.length > 0 && noteStored(fills, store.fill(fills as Fill[])),
+      // The refresh lease is left to run out, so a reader that still holds the old record cannot refresh it again.
+      refreshes.length > 0 && noteStored(refreshes, replaceRecords(store, refreshes.map(replacementOf), this.#leaseMs)),
+    ]);
+  }
+}
+
+/** Takes the lease from the miss, so that it is ended once. */
+function endingsOf(miss: Miss, record: Buffer | undefined, ttlMs: number): Ending[] {
+  const { lease } = miss;
+  miss.lease = undefined;
+  return lease ? [{ miss, lease, record, ttlMs, stored: false }] : [];
+}
+
+function replacementOf({ miss, record, ttlMs }: Ending): Replacement {
+  return { key: miss.first.storedKey, replaces: miss.previous?.nonce as number, record: record as Buffer, ttlMs };
+}
+
+async function noteStored(endings: Ending[], results: Promise<boolean[]>): Promise<void> {
+  for (const [index, stored] of (await results).entries()) endings[index].stored = stored;
+}

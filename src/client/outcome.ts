@@ -1,0 +1,116 @@
+import { messageOf } from '../core/errors.js';
+import { MAX_RECORD_BYTES } from '../stores/store.js';
+import { type DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
+import { Entry, encodeEntry, Kind } from './entry.js';
+import type { Load } from './load.js';
+import type { Miss } from './miss.js';
+import type { Runtime } from './runtime.js';
+import { encodeValue } from './value-codec.js';
+
+/** How long readers pass a key by after its value could not be stored, or serve a stale one after its loader failed. */
+const RETRY_PAUSE_MS = 1000;
+
+/** Stores what a loader returned, and hands it to the callers. */
+export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]): Promise<void> {
+  const { dependencies, definition, misses } = load;
+  // A child's tokens were taken for the child's lifetime, or for this load's alone.
+  if (dependencies.size > 0 && dependencies.size <= MAX_DEPENDENCIES && misses.some(({ lease }) => lease)) {
+    runtime.tokens.take(dependencies.list(), runtime.tokenTtlMs(definition)).catch(() => {});
+  }
+  await Promise.all(
+    misses.map((miss, index) => {
+      miss.dependencies.inherit(dependencies);
+      return finish(runtime, miss, values[index]).catch((error) => fail(runtime, miss, error));
+    }),
+  );
+}
+
+export async function failLoad(runtime: Runtime, load: Load, error: unknown): Promise<void> {
+  for (const miss of load.misses) miss.dependencies.inherit(load.dependencies);
+  await Promise.all(load.misses.map((miss) => fail(runtime, miss, error)));
+}
+
+async function finish(runtime: Runtime, miss: Miss, value: unknown): Promise<void> {
+  const { first, server, definition, dependencies } = miss;
+  const { policy, space } = definition;
+  const parts = encodeValue(value, space.name);
+  const storedAt = runtime.clock.wallTime();
+  const jitteredMs = Math.ceil(policy.ttlMs * (1 - policy.jitter * runtime.clock.random()));
+  const freshMs = server ? space.pool.limitTtl(server, jitteredMs) : jitteredMs;
+  const header = {
+    kind: Kind.Value,
+    stamp: Math.max(miss.stamp, 0),
+    version: policy.version,
+    storedAt,
+    freshUntil: storedAt + freshMs,
+    staleUntil: storedAt + freshMs + policy.whileRefreshingMs,
+  };
+  const listed = miss.lease && dependencies.size <= MAX_DEPENDENCIES ? dependencies.list() : [];
+  const record = encodeEntry(header, listed, parts);
+  const entry = new Entry(record, 0, record.length);
+
+  if (miss.lease && server) {
+    if (miss.stamp <= 0) {
+      await runtime.fills.release([miss]);
+    } else if (!isStorable(runtime, definition.space.name, dependencies, record)) {
+      const pass = encodeEntry({ ...header, kind: Kind.Pass, freshUntil: storedAt + RETRY_PAUSE_MS }, [], []);
+      await runtime.fills.fill(miss, pass, RETRY_PAUSE_MS);
+    } else if (await runtime.fills.fill(miss, record, space.pool.limitTtl(server, freshMs + policy.maxStaleMs))) {
+      if (miss.ticket) runtime.local?.keep(miss.ticket, first, server, entry, listed);
+    }
+  }
+
+  for (const read of miss.reads) {
+    read.parent?.dependencies.inherit(dependencies);
+    // Decoded like any hit, so the caller that loaded sees just what later callers will.
+    read.deliver(record, entry.valueStart, entry.end);
+  }
+  runtime.waitingRoom.wake(first.key);
+}
+
+function isStorable(runtime: Runtime, family: string, dependencies: DependencySet, record: Buffer): boolean {
+  let excess: string | undefined;
+  if (dependencies.size > MAX_DEPENDENCIES) excess = `${dependencies.size} dependencies, over ${MAX_DEPENDENCIES}`;
+  else if (record.length > MAX_RECORD_BYTES) excess = `${record.length} bytes, over ${MAX_RECORD_BYTES}`;
+  if (excess) {
+    runtime.report({ kind: 'not-stored', subject: family, message: `${family}: not stored: an entry has ${excess}` });
+  }
+  return dependencies.storable && !excess;
+}
+
+async function fail(runtime: Runtime, miss: Miss, error: unknown): Promise<void> {
+  const subject = miss.definition.space.name;
+  let restored = false;
+  if (miss.refreshes) {
+    // The refresh lease is left to run out, which spaces the attempts.
+    const message = `${subject}: a background refresh failed: ${messageOf(error)}`;
+    runtime.report({ kind: 'refresh-failed', subject, message, cause: error });
+  } else if (miss.fallsBack && miss.previous && miss.lease) {
+    restored = await restore(runtime, miss, miss.previous);
+    const message = `${subject}: serving a stale value, since the loader failed: ${messageOf(error)}`;
+    if (restored) runtime.report({ kind: 'served-stale', subject, message, cause: error });
+  } else {
+    await runtime.fills.release([miss]);
+  }
+
+  for (const read of miss.reads) {
+    // A parent may catch the error and cache what it makes of it.
+    read.parent?.dependencies.inherit(miss.dependencies);
+    if (restored && !read.parent) read.takeDetour().failure = { error };
+    else read.fail(error);
+  }
+  runtime.reader.retry(miss.reads);
+  runtime.waitingRoom.wake(miss.first.key);
+}
+
+/**
+ * Puts the expired entry back, open to stale reads for a moment. That is a fill under the lease, and the callers then
+ * read it like anyone else, so an invalidation made during the load still wins.
+ */
+function restore(runtime: Runtime, miss: Miss, previous: Entry): Promise<boolean> {
+  const now = runtime.clock.wallTime();
+  const limit = previous.freshUntil + miss.definition.policy.onErrorMs;
+  const restored = previous.withLifetime(previous.freshUntil, Math.min(now + RETRY_PAUSE_MS, limit));
+  runtime.refreshAttempts.isFirst(restored.nonce);
+  return runtime.fills.fill(miss, restored.bytes, Math.max(limit - now, 1));
+}

@@ -1,0 +1,99 @@
+import type { Clock } from '../core/clock.js';
+import { MemleaseError } from '../core/errors.js';
+import { Fleet, type FleetOptions } from '../routing/fleet.js';
+import { type Definition, lifetimeMs } from './definition.js';
+import { Fills } from './fills.js';
+import { Invalidator } from './invalidator.js';
+import { LeaseKeeper } from './lease-keeper.js';
+import { Loader } from './loader.js';
+import { LocalTier } from './local-tier.js';
+import { OneOffs } from './one-offs.js';
+import type { Problem } from './problems.js';
+import { Reader } from './reader.js';
+import { RefreshAttempts } from './refresh-attempts.js';
+import type { Settings } from './settings.js';
+import { TokenTaker } from './tokens.js';
+import type { CloseReport } from './types.js';
+import { WaitingRoom } from './waiting-room.js';
+
+/** The world outside the library. The simulation brings its own. */
+export type Environment = Omit<FleetOptions, 'onHealth'>;
+
+/** The parts of one cache. A read passes through them in the order reader, wave, claims, loader, outcome, fills. */
+export class Runtime {
+  readonly settings: Settings;
+  readonly namespace: string;
+  readonly clock: Clock;
+  readonly fleet: Fleet;
+  readonly local: LocalTier | undefined;
+  readonly tokens: TokenTaker;
+  readonly refreshAttempts: RefreshAttempts;
+  readonly fills: Fills;
+  readonly oneOffs: OneOffs;
+  readonly reader = new Reader(this);
+  readonly waitingRoom = new WaitingRoom(this);
+  readonly loader = new Loader(this);
+  readonly leases = new LeaseKeeper(this);
+  readonly invalidator = new Invalidator(this);
+  #closing: Promise<CloseReport> | undefined;
+
+  constructor(settings: Settings, environment: Environment) {
+    const { clock } = environment;
+    this.settings = settings;
+    this.namespace = settings.topology.namespace;
+    this.clock = clock;
+    this.fleet = new Fleet(settings.topology, {
+      ...environment,
+      onHealth: ({ address: { label } }, cause) => {
+        if (!cause) return;
+        this.report({ kind: 'server-down', subject: label, message: `${label} is down: ${cause.message}`, cause });
+      },
+    });
+    this.local = settings.local && new LocalTier(clock, settings.local.maxBytes, settings.local.maxAgeMs);
+    this.tokens = new TokenTaker(clock);
+    this.refreshAttempts = new RefreshAttempts(clock);
+    this.fills = new Fills(this);
+    this.oneOffs = new OneOffs(this);
+  }
+
+  get closed(): boolean {
+    return this.#closing !== undefined;
+  }
+
+  checkOpen(): void {
+    if (this.#closing) throw closedError();
+  }
+
+  /** Tokens outlive the entries that list them, by the time between two renewals at least. */
+  tokenTtlMs({ policy }: Definition): number {
+    return lifetimeMs(policy) + this.settings.leaseMs;
+  }
+
+  /** On its own stack, so that a listener that throws cannot leave a read unsettled. */
+  report(problem: Problem): void {
+    queueMicrotask(() => this.settings.onProblem(problem));
+  }
+
+  close(): Promise<CloseReport> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<CloseReport> {
+    this.waitingRoom.wakeAll();
+    const released = this.leases.releaseAll();
+    this.loader.stop(closedError());
+    await Promise.all([released, this.invalidator.settled(), this.fills.settled()]);
+    this.local?.clear();
+    const undelivered = await this.fleet.close();
+    for (const { server, keys } of undelivered) {
+      const message = `closed with ${keys.length} removals that never reached ${server}`;
+      this.report({ kind: 'undelivered', subject: server, message });
+    }
+    return { undelivered };
+  }
+}
+
+function closedError(): MemleaseError {
+  return new MemleaseError('CLOSED', 'the cache is closed');
+}

@@ -1,0 +1,76 @@
+import cluster from 'node:cluster';
+import { z } from 'zod';
+import { MemleaseError } from '../core/errors.js';
+import { checkOptions } from '../core/options.js';
+import { type Duration, parseDuration, parseSize, type Size } from '../core/units.js';
+import { parseTopology, type Topology, type TopologyOptions } from '../routing/topology.js';
+import type { SharedMemory } from '../stores/embedded.js';
+import { type ProblemListener, warnOnce } from './problems.js';
+
+export interface CacheOptions extends TopologyOptions {
+  /** The embedded engine's limit, or memory from `createSharedMemory`. Default: 64mb. */
+  memory?: Size | SharedMemory;
+  /** A tier inside the process. A copy there is never older than `maxAge`. */
+  local?: { maxSize: Size; maxAge: Duration };
+  /** The most loads in flight in this process, at each depth of nesting. Default: 64. */
+  maxLoads?: number;
+  /** The longest that a read waits for another caller's load, or for a load slot. Default: 30s. */
+  maxWait?: Duration;
+  /** The longest that a loader may run. Default: 2m. */
+  loadTimeout?: Duration;
+  /** How long a lease outlives a process that died while loading. Default: 5s. */
+  leaseTtl?: Duration;
+  /** Hears of outages, values that were not stored, and failed refreshes. Default: one process warning each. */
+  onProblem?: ProblemListener;
+}
+
+export interface Settings {
+  readonly topology: Topology;
+  readonly memory: number | SharedMemory | undefined;
+  readonly local: { readonly maxBytes: number; readonly maxAgeMs: number } | undefined;
+  readonly maxLoads: number;
+  readonly maxWaitMs: number;
+  readonly loadTimeoutMs: number;
+  readonly leaseMs: number;
+  readonly onProblem: ProblemListener;
+}
+
+const ownSchema = z.looseObject({
+  local: z.strictObject({ maxSize: z.unknown(), maxAge: z.unknown() }).optional(),
+  maxLoads: z.int().min(1).default(64),
+  onProblem: z.custom<ProblemListener>((value) => typeof value === 'function', 'must be a function').optional(),
+});
+
+const PRIVATE_CACHE = 'each process would get a private cache that the others cannot invalidate';
+
+export function parseSettings(options: CacheOptions): Settings {
+  const { memory, local, maxLoads, maxWait, loadTimeout, leaseTtl, onProblem, ...topology } = checkOptions(
+    ownSchema,
+    options,
+  );
+  return {
+    topology: parseTopology(withServers(topology)),
+    memory: typeof memory === 'object' || memory === undefined ? (memory as SharedMemory) : parseSize(memory, 'memory'),
+    local: local && {
+      maxBytes: parseSize(local.maxSize, 'local.maxSize'),
+      maxAgeMs: parseDuration(local.maxAge, 'local.maxAge'),
+    },
+    maxLoads,
+    maxWaitMs: parseDuration(maxWait ?? '30s', 'maxWait'),
+    loadTimeoutMs: parseDuration(loadTimeout ?? '2m', 'loadTimeout'),
+    leaseMs: parseDuration(leaseTtl ?? '5s', 'leaseTtl'),
+    onProblem: onProblem ?? warnOnce(),
+  };
+}
+
+/** Only leaving the servers out altogether means the embedded engine: an empty list is an unset variable. */
+function withServers(topology: TopologyOptions): TopologyOptions {
+  if (topology.replicas || topology.servers?.length) return topology;
+  if ('servers' in topology || 'replicas' in topology) {
+    throw new MemleaseError('INVALID_OPTION', `servers is empty, so ${PRIVATE_CACHE}; leave it out to run embedded`);
+  }
+  if (cluster.isWorker) {
+    throw new MemleaseError('INVALID_OPTION', `servers is needed in a cluster worker: without it ${PRIVATE_CACHE}`);
+  }
+  return { ...topology, servers: ['memory:'] };
+}

@@ -1,0 +1,133 @@
+import type { Duration } from '../core/units.js';
+import type { Invalidation, Undelivered } from '../routing/fleet.js';
+
+/** A string, number or bigint, or an array or plain object of them. 1 and '1' are different ids. */
+export type Id = string | number | bigint | object;
+
+export interface ReadOptions {
+  /** Stops this caller's wait. A load that others share goes on. */
+  signal?: AbortSignal;
+}
+
+/** How long past its end a value may still be served. After `invalidate` it never is. */
+export interface StaleOptions {
+  /** While one caller refreshes it in the background. */
+  whileRefreshing?: Duration;
+  /** When the loader fails. */
+  onError?: Duration;
+  /** After `markStale`, while one caller refreshes it. */
+  afterMark?: Duration;
+}
+
+export interface EntryOptions {
+  ttl: Duration;
+  /** Raise it when the value's shape changes. Versions never read each other's entries. Default: 0. */
+  version?: number;
+  /** The share of `ttl` that may be cut off at random, so that keys filled together expire apart. Default: 0.1. */
+  jitter?: number;
+  stale?: StaleOptions;
+  /** A hit this close to the entry's end refreshes it in the background. */
+  refreshAhead?: Duration;
+  /** False keeps these entries out of the cache's local tier. */
+  local?: boolean;
+}
+
+export interface OneOffOptions extends EntryOptions, ReadOptions {
+  tags?: readonly string[];
+}
+
+export interface FamilyOptions<Key> extends EntryOptions {
+  /** A pool from the cache's `pools`. */
+  pool?: string;
+  /** Tags that follow from the id. They are checked in the entry's own round trip. */
+  tags?: (id: Key) => readonly string[];
+}
+
+export interface LoadOneOptions<Key, Value> extends FamilyOptions<Key> {
+  load(id: Key, context: LoadContext): Value | PromiseLike<Value>;
+}
+
+export interface LoadMapOptions<Key, Value> extends FamilyOptions<Key> {
+  /** An id that the Map lacks is cached as undefined. */
+  loadMany(ids: Key[], context: LoadContext): ReadonlyMap<Key, Value> | PromiseLike<ReadonlyMap<Key, Value>>;
+}
+
+export interface LoadRowsOptions<Key, Value> extends FamilyOptions<Key> {
+  /** Rows in any order. An id with no row is cached as undefined. */
+  loadMany(ids: Key[], context: LoadContext): readonly Value[] | PromiseLike<readonly Value[]>;
+  keyOf(row: NoInfer<Value>): NoInfer<Key>;
+}
+
+export type OneOffLoader<Value> = (context: LoadContext) => Value | PromiseLike<Value>;
+
+/** What a loader reads through this, its entry depends on. In `loadMany` that holds for every id of the batch. */
+export interface LoadContext {
+  /** Await it before reading the data that the tags stand for. */
+  dependsOn(...tags: string[]): Promise<void>;
+  get<Key, Value>(family: Family<Key, Value>, id: NoInfer<Key>): Promise<Value>;
+  getMany<Key, Value>(family: Family<Key, Value>, ids: readonly NoInfer<Key>[]): Promise<Value[]>;
+  getOrLoad<Value>(key: Id, load: OneOffLoader<Value>, options: OneOffOptions): Promise<Value>;
+  /** Returns this load's value without caching it, or any entry built from it. */
+  doNotStore(): void;
+  /** Aborts at `loadTimeout`, and when the cache is closed. */
+  readonly signal: AbortSignal;
+}
+
+export interface Explanation {
+  readonly key: string;
+  /** The server that this process reads the key from. */
+  readonly server?: string;
+  /** `loading`: someone holds its lease. `uncacheable`: its last load could not be stored. */
+  readonly state:
+    | 'fresh'
+    | 'stale'
+    | 'missing'
+    | 'loading'
+    | 'expired'
+    | 'invalidated'
+    | 'other-version'
+    | 'uncacheable'
+    | 'unreachable';
+  readonly inLocalTier: boolean;
+  readonly ageMs?: number;
+  /** Negative once the entry has expired. */
+  readonly expiresInMs?: number;
+  readonly bytes?: number;
+  readonly version?: number;
+  /** The family's generation, then each tag and nested entry. */
+  readonly dependencies?: readonly { readonly name: string; readonly valid: boolean }[];
+  /** The first dependency that is no longer valid. */
+  readonly invalidatedBy?: string;
+}
+
+export interface Family<Key, Value> {
+  readonly name: string;
+  get(id: Key, options?: ReadOptions): Promise<Value>;
+  /** Values in the order of `ids`. */
+  getMany(ids: readonly Key[], options?: ReadOptions): Promise<Value[]>;
+  /** The fresh cached value, or undefined. It never loads or waits. */
+  peek(id: Key): Promise<Value | undefined>;
+  explain(id: Key): Promise<Explanation>;
+  /** Drops the entry in every version, and every entry built from it. Call it after the write has committed. */
+  invalidate(id: Key): Promise<Invalidation>;
+  invalidateMany(ids: readonly Key[]): Promise<Invalidation>;
+  invalidateAll(): Promise<Invalidation>;
+  /** Like `invalidate`, but the old value may be served for `stale.afterMark` while one caller refreshes it. */
+  markStale(id: Key): Promise<Invalidation>;
+}
+
+export interface CloseReport {
+  /** Invalidations that never reached their server. Those entries may be served until they expire. */
+  readonly undelivered: readonly Undelivered[];
+}
+
+export interface Cache extends AsyncDisposable {
+  define<Key extends Id, Value>(name: string, options: LoadOneOptions<Key, Value>): Family<Key, Value>;
+  define<Key extends Id, Value>(name: string, options: LoadRowsOptions<Key, Value>): Family<Key, Value | undefined>;
+  define<Key extends Id, Value>(name: string, options: LoadMapOptions<Key, Value>): Family<Key, Value | undefined>;
+  getOrLoad<Value>(key: Id, load: OneOffLoader<Value>, options: OneOffOptions): Promise<Value>;
+  /** Drops an entry made by `getOrLoad`. */
+  invalidate(key: Id): Promise<Invalidation>;
+  invalidateTags(tags: readonly string[]): Promise<Invalidation>;
+  close(): Promise<CloseReport>;
+}

@@ -1,0 +1,202 @@
+import { hasCode } from '../core/errors.js';
+import { addTo } from '../core/group.js';
+import { keyTokenKey } from '../core/keys.js';
+import { EPOCH_KEY } from '../core/token.js';
+import type { Server } from '../routing/server.js';
+import { ABSENT, LEASED, type Records } from '../stores/store.js';
+import { claimAndLoad } from './claims.js';
+import type { KeySpace } from './definition.js';
+import { Entry, Verdict } from './entry.js';
+import type { LocalTicket } from './local-tier.js';
+import { Miss } from './miss.js';
+import type { Read } from './read.js';
+import type { Runtime } from './runtime.js';
+import { type Dependency, type TokenPlace, tokenAt, UNKNOWN } from './tokens.js';
+import { carriesTags, Validation, Validity } from './validation.js';
+
+/** An entry that is a hit if its dependencies still hold. */
+interface Candidate {
+  readonly read: Read;
+  readonly server: Server;
+  readonly entry: Entry;
+  readonly dependencies: Dependency[];
+}
+
+const NO_DEPENDENCIES: readonly Dependency[] = [];
+
+/** The reads of one tick: one request per server, a second for tokens if needed, then all misses to the loader. */
+export class Wave {
+  readonly #runtime: Runtime;
+  readonly #reads: Read[];
+  readonly #ticket: LocalTicket | undefined;
+  readonly #candidates: Candidate[] = [];
+  readonly #misses: Miss[] = [];
+
+  constructor(runtime: Runtime, reads: Read[]) {
+    this.#runtime = runtime;
+    this.#reads = reads;
+    this.#ticket = runtime.local?.ticket();
+  }
+
+  async run(): Promise<void> {
+    try {
+      this.#runtime.checkOpen();
+      const validation = new Validation();
+      await Promise.all([this.#lookUp(this.#reads), validation.prefetch(this.#reads)]);
+      if (this.#candidates.length > 0) await this.#validate(validation);
+      if (this.#misses.length > 0) await claimAndLoad(this.#runtime, this.#misses);
+    } catch (error) {
+      for (const first of this.#reads) for (const read of first.all()) read.fail(error);
+    }
+  }
+
+  #lookUp(reads: Read[]): Promise<unknown> {
+    const byServer = new Map<Server, Read[]>();
+    for (const read of reads) {
+      // A child is read where its key token lives. Elsewhere, its invalidation might not have landed yet.
+      const server = read.definition.space.pool.readFrom(read.key, read.parent !== undefined);
+      if (server) addTo(byServer, server, read);
+      else this.#loadUncached(read);
+    }
+    return Promise.all(Array.from(byServer, ([server, group]) => this.#lookUpOn(server, group)));
+  }
+
+  async #lookUpOn(server: Server, reads: Read[]): Promise<void> {
+    const keys: string[] = [];
+    const spaces: KeySpace[] = [];
+    const nested: Read[] = [];
+    for (const read of reads) {
+      keys.push(read.storedKey);
+      if (!spaces.includes(read.definition.space)) spaces.push(read.definition.space);
+      if (read.parent) nested.push(read);
+    }
+    for (const space of spaces) keys.push(space.generationKey);
+    keys.push(EPOCH_KEY);
+
+    let records: Records;
+    try {
+      if (nested.length > 0) await this.#bindParents(server, nested);
+      records = await server.call((store) => store.read(keys));
+    } catch (error) {
+      if (!hasCode(error, 'UNREACHABLE')) throw error;
+      return void (await this.#lookUp(reads));
+    }
+
+    const stamps = spaces.map((_, index) => tokenAt(records, reads.length + index, keys.length - 1));
+    const now = this.#runtime.clock.wallTime();
+    const { bytes, starts, ends } = records;
+    for (let index = 0; index < reads.length; index++) {
+      const read = reads[index];
+      const stamp = stamps[spaces.indexOf(read.definition.space)];
+      const start = starts[index];
+      if (start >= 0 && stamp !== UNKNOWN) this.#sort(read, server, new Entry(bytes, start, ends[index]), stamp, now);
+      else if (start === ABSENT) this.#miss(read, server, undefined);
+      else if (start === LEASED) this.#waitForHolder(read);
+      else this.#miss(read, undefined, undefined);
+    }
+  }
+
+  /**
+   * Parents take each child's key token before the child is read. An invalidation removes the child and then its
+   * token, so a parent that got the old child holds the old token too.
+   */
+  async #bindParents(server: Server, children: Read[]): Promise<void> {
+    const places = children.flatMap(({ definition: { space }, key }): TokenPlace[] => {
+      const place = { pool: space.pool, hash: space.pool.hashOf(key), server };
+      return [
+        { ...place, key: keyTokenKey(key) },
+        { ...place, key: space.generationKey },
+      ];
+    });
+    const tokens = await this.#runtime.tokens.take(places, this.#runtime.settings.leaseMs);
+    server.checkUp();
+    children.forEach((child, index) => {
+      for (const { parent } of child.all()) {
+        for (const at of [index * 2, index * 2 + 1]) parent?.dependencies.add(places[at], tokens[at]);
+      }
+    });
+  }
+
+  #sort(read: Read, server: Server, entry: Entry, stamp: number, now: number): void {
+    const { policy } = read.definition;
+    const verdict = entry.judge(policy, stamp, now);
+    if (verdict === Verdict.Fresh || (verdict === Verdict.Stale && !read.parent)) {
+      if (entry.hasDependencies || read.tags) this.#nominate(read, server, entry);
+      else this.#hit(read, server, entry, NO_DEPENDENCIES, now);
+    } else if (verdict === Verdict.NewerVersion) {
+      const reads = read.all();
+      for (const each of reads) each.takeDetour().aside = true;
+      this.#runtime.reader.retry(reads);
+    } else if (verdict === Verdict.Pass) {
+      this.#miss(read, undefined, undefined);
+    } else {
+      const isOld = verdict === Verdict.Expired || verdict === Verdict.Stale;
+      this.#miss(read, server, entry, isOld && entry.holdsValue && now < entry.freshUntil + policy.onErrorMs);
+    }
+  }
+
+  #nominate(read: Read, server: Server, entry: Entry): void {
+    const dependencies = entry.dependencies(this.#runtime.fleet.pools);
+    if (dependencies && carriesTags(dependencies, read.tags)) {
+      this.#candidates.push({ read, server, entry, dependencies });
+    } else {
+      this.#miss(read, server, entry);
+    }
+  }
+
+  async #validate(validation: Validation): Promise<void> {
+    const validities = await validation.check(this.#candidates.map(({ dependencies }) => dependencies));
+    const now = this.#runtime.clock.wallTime();
+    this.#candidates.forEach(({ read, server, entry, dependencies }, index) => {
+      if (validities[index] === Validity.Valid) this.#hit(read, server, entry, dependencies, now);
+      else if (validities[index] === Validity.Dead) this.#miss(read, server, entry);
+      else this.#miss(read, undefined, undefined);
+    });
+  }
+
+  #hit(first: Read, server: Server, entry: Entry, dependencies: readonly Dependency[], now: number): void {
+    const { bytes, valueStart, end } = entry;
+    try {
+      for (let read: Read | undefined = first; read; read = read.twin) {
+        read.parent?.dependencies.addAll(dependencies);
+        read.deliver(bytes, valueStart, end);
+      }
+    } catch {
+      // Damaged, or written by a Node whose structured clone this one cannot read.
+      this.#miss(first, server, entry);
+      return;
+    }
+    if (now >= entry.freshUntil - first.definition.policy.refreshAheadMs) this.#refresh(first, server, entry);
+    else if (this.#ticket) this.#runtime.local?.keep(this.#ticket, first, server, entry, dependencies);
+  }
+
+  #refresh(read: Read, server: Server, entry: Entry): void {
+    if (!this.#runtime.refreshAttempts.isFirst(entry.nonce)) return;
+    const miss = new Miss(read, [], this.#ticket);
+    miss.server = server;
+    miss.previous = entry;
+    miss.refreshes = true;
+    this.#misses.push(miss);
+  }
+
+  #waitForHolder(read: Read): void {
+    if (!this.#runtime.waitingRoom.admit(read.all())) this.#miss(read, undefined, undefined);
+  }
+
+  #loadUncached(first: Read): void {
+    for (const { parent } of first.all()) if (parent) parent.dependencies.storable = false;
+    this.#miss(first, undefined, undefined);
+  }
+
+  #miss(first: Read, server: Server | undefined, previous: Entry | undefined, fallsBack = false): void {
+    const everyone = first.all();
+    for (const read of everyone) if (read.detour?.failure) read.fail(read.detour.failure.error);
+    const reads = everyone.filter((read) => !read.settled);
+    if (reads.length === 0) return;
+    const miss = new Miss(first, reads, this.#ticket);
+    miss.server = server;
+    miss.previous = previous;
+    miss.fallsBack = fallsBack;
+    this.#misses.push(miss);
+  }
+}

@@ -1,0 +1,99 @@
+import { createHash } from 'node:crypto';
+import { inspect } from 'node:util';
+import { MemleaseError } from './errors.js';
+
+/** Leaves room, within what every store takes, for the keys derived from an entry's key. */
+const MAX_ENTRY_KEY_LENGTH = 180;
+const MAX_NAME_LENGTH = 60;
+const MAX_ID_DEPTH = 32;
+
+const UNSAFE_IN_TEXT = /[^\w.:@/+-]/g;
+const UNSAFE_IN_NAME = /[^\w.-]/g;
+
+/** By UTF-16 unit, so that strings which are not valid Unicode stay apart too. */
+function escapeUnit(unit: string): string {
+  const code = unit.charCodeAt(0);
+  return code < 0x100 ? `%${code.toString(16).padStart(2, '0')}` : `%u${code.toString(16).padStart(4, '0')}`;
+}
+
+/** A namespace or a family's name, as it stands in keys. */
+export function encodeName(name: unknown, field: string): string {
+  const encoded = typeof name === 'string' ? name.replace(UNSAFE_IN_NAME, escapeUnit) : '';
+  if (encoded.length > 0 && encoded.length <= MAX_NAME_LENGTH) return encoded;
+  throw new MemleaseError(
+    'INVALID_OPTION',
+    `${field} must be a string of 1 to ${MAX_NAME_LENGTH} characters; got ${inspect(name)}`,
+  );
+}
+
+/** No two different ids share an encoding, and the order of an object's properties makes no difference. */
+function encodeId(id: unknown, depth: number): string {
+  if (typeof id === 'string') return `'${id.replace(UNSAFE_IN_TEXT, escapeUnit)}`;
+  if (typeof id === 'bigint') return `${id}n`;
+  if (typeof id === 'number' && !Number.isNaN(id)) return `${id}`;
+  if (depth > 0 && (typeof id === 'boolean' || id === null || id === undefined)) return `${id}`;
+  if (depth < MAX_ID_DEPTH && Array.isArray(id)) return `[${Array.from(id, (part) => encodeId(part, depth + 1))}]`;
+  if (depth < MAX_ID_DEPTH && isPlainObject(id)) {
+    const names = Object.keys(id).filter((name) => id[name] !== undefined);
+    return `(${names.sort().map((name) => `${encodeId(name, 0)}=${encodeId(id[name], depth + 1)}`)})`;
+  }
+  throw new MemleaseError(
+    'INVALID_KEY',
+    `a key is a string, a number, a bigint, or an array or plain object of them; got ${inspect(id, { depth: 0 })}`,
+  );
+}
+
+export function isPlainObject(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/** What the keys of one family begin with. Both parts come from `encodeName`; one-off entries have the family ''. */
+export function familyPrefix(namespace: string, family: string): string {
+  return `${namespace}:${family}:`;
+}
+
+export function entryKey(prefix: string, id: unknown): string {
+  const key = prefix + encodeId(id, 0);
+  if (key.length <= MAX_ENTRY_KEY_LENGTH) return key;
+  return `${prefix}#${createHash('sha256').update(key).digest('base64url')}`;
+}
+
+export function generationKey(prefix: string): string {
+  return `${prefix}#gen`;
+}
+
+export function tagKey(namespace: string, tag: unknown): string {
+  if (typeof tag !== 'string') throw new MemleaseError('INVALID_KEY', `a tag is a string; got ${inspect(tag)}`);
+  return entryKey(familyPrefix(namespace, '#tag'), tag);
+}
+
+export function noteKey(namespace: string, name: string): string {
+  return entryKey(familyPrefix(namespace, '#note'), name);
+}
+
+/** Where each server records which keys of a pool it has been responsible for. */
+export function tenureKey(namespace: string, pool: string): string {
+  return entryKey(familyPrefix(namespace, '#tenure'), pool);
+}
+
+/** The token that stands for an entry in the entries built from it. The braces keep it on the entry's server. */
+export function keyTokenKey(key: string): string {
+  return `{${key}}`;
+}
+
+/** Where an older version keeps its entry while a newer one holds the key itself. */
+export function olderVersionKey(key: string, version: number): string {
+  return `{${key}}v${version}`;
+}
+
+/** Leased by the one caller who refreshes the record with this nonce. */
+export function refreshKey(key: string, nonce: number): string {
+  return `{${key}}r${nonce.toString(36)}`;
+}
+
+/** The part of a key that decides its server. */
+export function placedPart(key: string): string {
+  return key[0] === '{' ? key.slice(1, key.indexOf('}')) : key;
+}

@@ -1,0 +1,96 @@
+import { MemleaseError } from '../core/errors.js';
+import type { ServerAddress } from '../stores/address.js';
+import type { Store } from '../stores/store.js';
+import { Pool } from './pool.js';
+import { Server, type ServerOptions } from './server.js';
+import type { Topology } from './topology.js';
+
+export interface FleetOptions extends ServerOptions {
+  openStore(address: ServerAddress, udp: boolean): Store;
+}
+
+export interface Invalidation {
+  /** `applied`: every place that could be read has dropped it. `queued`: one is unreachable, and will get it later. */
+  readonly status: 'applied' | 'queued';
+}
+
+export interface Undelivered {
+  readonly server: string;
+  readonly keys: readonly string[];
+}
+
+/** Resolves once every server has applied its removal or queued it. */
+export async function outcomeOf(removals: Iterable<Promise<boolean>>): Promise<Invalidation> {
+  const applied = await Promise.all(new Set(removals));
+  return { status: applied.every(Boolean) ? 'applied' : 'queued' };
+}
+
+/** The pools of one topology. A server that stands in several has one connection, one health and one queue. */
+export class Fleet {
+  readonly pools: ReadonlyMap<string, Pool>;
+  readonly #servers = new Map<string, Server>();
+  readonly #options: FleetOptions;
+  #awaitingDelivery: { resolve(): void; reject(error: Error): void }[] = [];
+
+  constructor(topology: Topology, options: FleetOptions) {
+    this.#options = {
+      ...options,
+      onHealth: (server, cause) => {
+        options.onHealth(server, cause);
+        if (this.queued === 0) for (const waiter of this.#awaitingDelivery.splice(0)) waiter.resolve();
+      },
+    };
+    const context = {
+      namespace: topology.namespace,
+      replicaDraw: options.clock.random(),
+      serverAt: (address: ServerAddress, udp: boolean): Server => this.#serverAt(address, udp),
+    };
+    this.pools = new Map([...topology.pools].map(([name, layout]) => [name, new Pool(name, layout, context)]));
+  }
+
+  get servers(): Server[] {
+    return [...this.#servers.values()];
+  }
+
+  /** How many removals are waiting for a server to come back. */
+  get queued(): number {
+    return this.servers.reduce((sum, server) => sum + server.queued, 0);
+  }
+
+  pool(name: string, field: string): Pool {
+    const pool = this.pools.get(name);
+    if (pool) return pool;
+    const known = [...this.pools.keys()].join(', ');
+    throw new MemleaseError(
+      'INVALID_OPTION',
+      `${field} names the unknown pool ${JSON.stringify(name)}; known: ${known}`,
+    );
+  }
+
+  /** Resolves once nothing is queued. */
+  whenDelivered(): Promise<void> {
+    if (this.queued === 0) return Promise.resolve();
+    return new Promise((resolve, reject) => this.#awaitingDelivery.push({ resolve, reject }));
+  }
+
+  async close(): Promise<Undelivered[]> {
+    const left = await Promise.all(
+      this.servers.map(async (server) => ({ server: server.address.label, keys: await server.close() })),
+    );
+    const undelivered = left.filter(({ keys }) => keys.length > 0);
+    for (const waiter of this.#awaitingDelivery.splice(0)) {
+      if (undelivered.length === 0) waiter.resolve();
+      else waiter.reject(new MemleaseError('CLOSED', 'the cache was closed with invalidations undelivered'));
+    }
+    return undelivered;
+  }
+
+  #serverAt(address: ServerAddress, udp: boolean): Server {
+    let server = this.#servers.get(address.label);
+    if (!server) {
+      server = new Server(address, this.#options.openStore(address, udp), this.#options);
+      this.#servers.set(address.label, server);
+    }
+    return server;
+  }
+}

@@ -1,0 +1,82 @@
+import type { Arcs } from './arcs.js';
+import { Ring, type RingMember } from './ring.js';
+import type { Server } from './server.js';
+
+/** For this key's hash, where do I read, and where do I invalidate? Every place that could be read is invalidated. */
+export interface Route {
+  /**
+   * Undefined when no place is up. With `common`, every client that sees the same servers up gets the same answer:
+   * tokens are read there, or readers of different replicas would reject each other's entries.
+   */
+  readFrom(hash: number, common: boolean): Server | undefined;
+  invalidateAt(hash: number): Server[];
+}
+
+/** Spreads keys over servers. A key whose server is down is not rehashed: one hot key could sink its neighbour. */
+export class Sharded implements Route {
+  readonly #servers: readonly Server[];
+  readonly #ring: Ring;
+
+  /** `members` gives each server's weight and name, which can differ from one list to the next. */
+  constructor(servers: readonly Server[], members: readonly RingMember[]) {
+    this.#servers = servers;
+    this.#ring = new Ring(members);
+  }
+
+  readFrom(hash: number): Server | undefined {
+    const owner = this.#servers[this.#ring.ownerOf(hash)];
+    return owner.readable ? owner : undefined;
+  }
+
+  invalidateAt(hash: number): Server[] {
+    return [this.#servers[this.#ring.ownerOf(hash)]];
+  }
+
+  shares(): [Server, Arcs][] {
+    return this.#ring.arcs().map((arcs, index) => [this.#servers[index], arcs]);
+  }
+}
+
+/** Reads the first route that has a place up, beginning at `preferred`. Serves for replicas and for the gutter. */
+export class Failover implements Route {
+  readonly #routes: readonly Route[];
+  readonly #preferred: number;
+
+  constructor(routes: readonly Route[], preferred = 0) {
+    this.#routes = routes;
+    this.#preferred = preferred;
+  }
+
+  readFrom(hash: number, common: boolean): Server | undefined {
+    const routes = this.#routes;
+    const first = common ? 0 : this.#preferred;
+    for (let tried = 0; tried < routes.length; tried++) {
+      const server = routes[(first + tried) % routes.length].readFrom(hash, common);
+      if (server) return server;
+    }
+    return undefined;
+  }
+
+  invalidateAt(hash: number): Server[] {
+    return this.#routes.flatMap((route) => route.invalidateAt(hash));
+  }
+}
+
+/** Reads one route, and also invalidates another that other processes read. */
+export class Mirrored implements Route {
+  readonly #own: Route;
+  readonly #other: Route;
+
+  constructor(own: Route, other: Route) {
+    this.#own = own;
+    this.#other = other;
+  }
+
+  readFrom(hash: number, common: boolean): Server | undefined {
+    return this.#own.readFrom(hash, common);
+  }
+
+  invalidateAt(hash: number): Server[] {
+    return [...new Set([...this.#own.invalidateAt(hash), ...this.#other.invalidateAt(hash)])];
+  }
+}

@@ -1,0 +1,186 @@
+import type { Clock, Timer } from '../core/clock.js';
+import { hasCode, MemleaseError } from '../core/errors.js';
+import { InFlight } from '../core/in-flight.js';
+import { TickBatch } from '../core/tick-batch.js';
+import { EPOCH_KEY } from '../core/token.js';
+import type { ServerAddress } from '../stores/address.js';
+import type { Store } from '../stores/store.js';
+import { ReplayQueue } from './replay-queue.js';
+
+const FIRST_PROBE_MS = 50;
+const LONGEST_PROBE_MS = 2000;
+const KEYS_PER_REMOVAL = 2000;
+
+export interface ServerOptions {
+  readonly clock: Clock;
+  readonly maxQueueBytes?: number;
+  /** Called with the cause when the server goes down, and with none when it is back. */
+  onHealth(server: Server, cause?: Error): void;
+}
+
+/**
+ * `down`: nothing is sent but probes. `replaying`: it answers again, and is getting the invalidations it missed.
+ * Only a server that is `up` is read.
+ */
+export type Health = 'up' | 'down' | 'replaying';
+
+/** One store with its health, and the invalidations that it is owed. */
+export class Server {
+  readonly address: ServerAddress;
+  /** For calls that must not wait for admission. Everything else goes through `call`. */
+  readonly store: Store;
+  readonly #options: ServerOptions;
+  readonly #queue: ReplayQueue;
+  readonly #admissions: (() => Promise<void>)[] = [];
+  readonly #inFlight = new InFlight();
+  readonly #removals: TickBatch<string, boolean>;
+  #health: Health = 'up';
+  #misconfiguration: MemleaseError | undefined;
+  #admitted = false;
+  #admitting: Promise<void> | undefined;
+  #replayingKeys = 0;
+  #probe: Timer | undefined;
+  #probeDelayMs = FIRST_PROBE_MS;
+  #closed = false;
+
+  constructor(address: ServerAddress, store: Store, options: ServerOptions) {
+    this.address = address;
+    this.store = store;
+    this.#options = options;
+    this.#queue = new ReplayQueue(options.maxQueueBytes);
+    this.#removals = new TickBatch(options.clock, (keys) => this.#deliver(keys));
+  }
+
+  get health(): Health {
+    return this.#health;
+  }
+
+  /** A misconfigured server stays in the route, so that readers get its error and not an endless run of misses. */
+  get readable(): boolean {
+    return this.#health === 'up' || this.#misconfiguration !== undefined;
+  }
+
+  /** How many keys are waiting to be removed here. */
+  get queued(): number {
+    return this.#queue.size + this.#replayingKeys;
+  }
+
+  /** Adds a check that must pass before the first read, and again before reads resume after an outage. */
+  requireAdmission(check: () => Promise<void>): void {
+    this.#admissions.push(check);
+    this.#admitted = false;
+    this.#admitting = undefined;
+  }
+
+  checkUp(): void {
+    if (this.#health === 'up') return;
+    throw this.#misconfiguration ?? new MemleaseError('UNREACHABLE', `${this.address.label} is marked down`);
+  }
+
+  /** Runs a request if the server is up, and marks it down if that fails. */
+  async call<T>(request: (store: Store) => Promise<T>): Promise<T> {
+    if (!this.#admitted && this.#health === 'up') await this.#admit();
+    this.checkUp();
+    try {
+      return await request(this.store);
+    } catch (error) {
+      this.markDown(error);
+      throw error;
+    }
+  }
+
+  /** Removes the keys, with all others asked for in this tick. False means they are queued. */
+  invalidate(keys: readonly string[]): Promise<boolean> {
+    return this.#inFlight.track(this.#removals.add(keys));
+  }
+
+  markDown(cause: unknown): void {
+    if (this.#closed || this.#health === 'down') return;
+    const wasUp = this.#health === 'up';
+    this.#health = 'down';
+    this.#misconfiguration = hasCode(cause, 'MISCONFIGURED') ? cause : undefined;
+    this.#scheduleProbe();
+    if (wasUp) this.#options.onHealth(this, cause as Error);
+  }
+
+  /** Makes a last attempt at the queue, and returns the keys that are left. */
+  async close(): Promise<string[]> {
+    this.#closed = true;
+    this.#probe?.cancel();
+    await this.#inFlight.settled();
+    await this.#replay().catch(() => {});
+    await this.store.close();
+    return this.#queue.take();
+  }
+
+  #admit(): Promise<void> {
+    this.#admitting ??= Promise.all(this.#admissions.map((check) => check())).then(() => {
+      this.#admitted = true;
+    });
+    return this.#admitting;
+  }
+
+  async #deliver(keys: string[]): Promise<boolean> {
+    // While replaying, new keys go straight out. Were they queued, a busy writer could keep the queue from ever emptying.
+    if (this.#health !== 'down') {
+      try {
+        await this.#remove(keys);
+        return true;
+      } catch (error) {
+        this.markDown(error);
+      }
+    }
+    this.#queue.add(keys);
+    if (this.#misconfiguration) throw this.#misconfiguration;
+    return false;
+  }
+
+  async #remove(keys: readonly string[]): Promise<void> {
+    for (let from = 0; from < keys.length; from += KEYS_PER_REMOVAL) {
+      await this.store.remove(keys.slice(from, from + KEYS_PER_REMOVAL));
+    }
+  }
+
+  async #replay(): Promise<void> {
+    const keys = this.#queue.take();
+    this.#replayingKeys += keys.length;
+    try {
+      await this.#remove(keys);
+    } catch (error) {
+      this.#queue.putBack(keys);
+      throw error;
+    } finally {
+      this.#replayingKeys -= keys.length;
+    }
+  }
+
+  /** One probe at a time: `#probe` stays set until its attempt is over. */
+  #scheduleProbe(): void {
+    if (this.#probe || this.#closed) return;
+    const { clock } = this.#options;
+    const delayMs = this.#probeDelayMs * (0.5 + clock.random() / 2);
+    this.#probeDelayMs = Math.min(this.#probeDelayMs * 2, LONGEST_PROBE_MS);
+    this.#probe = clock.inBackground(delayMs, async () => {
+      await this.#inFlight.track(this.#recover()).catch((error) => {
+        this.#health = 'down';
+        this.#misconfiguration = hasCode(error, 'MISCONFIGURED') ? error : undefined;
+      });
+      this.#probe = undefined;
+      if (this.#health !== 'up') this.#scheduleProbe();
+    });
+  }
+
+  async #recover(): Promise<void> {
+    await this.store.read([EPOCH_KEY]);
+    this.#health = 'replaying';
+    this.#misconfiguration = undefined;
+    await this.#replay();
+    this.#admitting = undefined;
+    await this.#admit();
+    // An invalidation that failed meanwhile has marked the server down again, and is in the queue.
+    if (this.#health !== 'replaying') return;
+    this.#health = 'up';
+    this.#probeDelayMs = FIRST_PROBE_MS;
+    this.#options.onHealth(this);
+  }
+}

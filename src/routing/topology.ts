@@ -1,0 +1,133 @@
+import { z } from 'zod';
+import { encodeName } from '../core/keys.js';
+import { checkOptions, fieldName, OptionError, parseField } from '../core/options.js';
+import { type Duration, parseDuration } from '../core/units.js';
+import { parseServerUrl, type ServerAddress } from '../stores/address.js';
+import type { Placement } from './key-hashes.js';
+
+export interface PoolOptions {
+  /** Server URLs. Keys are spread over them. */
+  servers?: readonly string[];
+  /** In place of `servers`: several lists that each hold a copy. A process reads one, and invalidates all. */
+  replicas?: readonly (readonly string[])[];
+  /** Spare servers, read in place of one that is down. */
+  gutter?: readonly string[];
+  /** The longest that an entry lives in the gutter. Default: 10s. */
+  gutterTtl?: Duration;
+  /** During a move between server lists, the other list. It is invalidated and never read. */
+  previous?: readonly string[];
+  /** Whose key placement to match. Default: libmemcached. */
+  placement?: Placement;
+  /** Send gets to memcached servers over UDP. */
+  udp?: boolean;
+}
+
+/** The top level describes the default pool. */
+export interface TopologyOptions extends PoolOptions {
+  pools?: Readonly<Record<string, PoolOptions>>;
+  /** Keeps applications that share servers apart. Default: ml. */
+  namespace?: string;
+  /** How long a server may stay silent before it counts as down. Default: 500ms. */
+  timeout?: Duration;
+}
+
+export interface PoolLayout {
+  /** One list, for a pool that is not replicated. */
+  readonly replicas: readonly (readonly ServerAddress[])[];
+  readonly gutter: readonly ServerAddress[];
+  readonly gutterTtlMs: number;
+  readonly previous: readonly ServerAddress[];
+  readonly placement: Placement;
+  readonly udp: boolean;
+}
+
+export interface Topology {
+  readonly namespace: string;
+  readonly timeoutMs: number;
+  readonly pools: ReadonlyMap<string, PoolLayout>;
+}
+
+export const DEFAULT_POOL = 'default';
+
+const urls = z.array(z.string());
+const someUrls = urls.min(1, 'needs at least one server URL');
+const duration = z.string("must be a duration with a unit, such as '30s'");
+
+const poolSchema = z.strictObject({
+  servers: someUrls.optional(),
+  replicas: z.array(someUrls).min(1).optional(),
+  gutter: urls.default([]),
+  gutterTtl: duration.default('10s'),
+  previous: urls.default([]),
+  placement: z.enum(['libmemcached', 'twemproxy']).default('libmemcached'),
+  udp: z.boolean().default(false),
+});
+
+export const topologySchema = poolSchema.extend({
+  pools: z.record(z.string().regex(/^[\w.-]{1,60}$/), poolSchema).default({}),
+  namespace: z.string().default('ml'),
+  timeout: duration.default('500ms'),
+});
+
+type Path = readonly PropertyKey[];
+
+export function parseTopology(input: unknown): Topology {
+  const options = checkOptions(topologySchema, input);
+  const pools = new Map([[DEFAULT_POOL, parsePool(options, [])]]);
+  for (const [name, pool] of Object.entries(options.pools)) {
+    if (name === DEFAULT_POOL) refuse(['pools', name], 'is the top level itself; give this pool another name');
+    pools.set(name, parsePool(pool, ['pools', name]));
+  }
+  return {
+    namespace: parseField(['namespace'], (field) => encodeName(options.namespace, field)),
+    timeoutMs: parseField(['timeout'], (field) => parseDuration(options.timeout, field)),
+    pools,
+  };
+}
+
+function refuse(path: Path, complaint: string): never {
+  throw new OptionError(path, `${fieldName(path)} ${complaint}`);
+}
+
+function parsePool(pool: z.output<typeof poolSchema>, path: Path): PoolLayout {
+  if (pool.servers && pool.replicas)
+    refuse([...path, 'replicas'], 'cannot stand beside servers; list every copy in it');
+  const seen = new Map<string, Path>();
+  const replicas = pool.replicas?.map((list, index) => parseList(list, [...path, 'replicas', index], seen)) ?? [
+    parseList(
+      pool.servers ?? refuse([...path, 'servers'], 'needs at least one server URL'),
+      [...path, 'servers'],
+      seen,
+    ),
+  ];
+  const gutter = parseList(pool.gutter, [...path, 'gutter'], seen);
+  if (pool.udp && replicas.flat().some((address) => address.kind !== 'memcached')) {
+    refuse([...path, 'udp'], 'works only with memcached:// servers');
+  }
+  return {
+    replicas,
+    gutter,
+    gutterTtlMs: parseField([...path, 'gutterTtl'], (field) => parseDuration(pool.gutterTtl, field)),
+    previous: parseList(pool.previous, [...path, 'previous'], new Map()),
+    placement: pool.placement,
+    udp: pool.udp,
+  };
+}
+
+/** `seen` holds the servers that this list must not repeat, with where each stands. */
+function parseList(list: readonly string[], listPath: Path, seen: Map<string, Path>): ServerAddress[] {
+  const names = new Map<string, Path>();
+  return list.map((url, index) => {
+    const path = [...listPath, index];
+    const address = parseField(path, (field) => parseServerUrl(url, field));
+    claim(seen, address.label, path);
+    if (address.name !== undefined) claim(names, `the name ${JSON.stringify(address.name)}`, path);
+    return address;
+  });
+}
+
+function claim(seen: Map<string, Path>, what: string, path: Path): void {
+  const earlier = seen.get(what);
+  if (earlier) refuse(path, `repeats ${what} from ${fieldName(earlier)}`);
+  seen.set(what, path);
+}
