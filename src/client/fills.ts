@@ -5,6 +5,7 @@ import type { Server } from '../routing/server.js';
 import type { Fill, Lease, Store } from '../stores/store.js';
 import type { Miss } from './miss.js';
 import type { Runtime } from './runtime.js';
+import type { TokenPlace, TokenTaker } from './tokens.js';
 
 export interface Replacement {
   readonly key: string;
@@ -39,11 +40,13 @@ interface Ending {
  * never sent twice: the caller has its value either way, and a lease that is not ended runs out.
  */
 export class Fills {
+  readonly #tokens: TokenTaker;
   readonly #leaseMs: number;
   readonly #batch: TickBatch<Ending, unknown>;
   readonly #inFlight = new InFlight();
 
-  constructor({ clock, settings }: Runtime) {
+  constructor({ clock, settings, tokens }: Runtime) {
+    this.#tokens = tokens;
     this.#leaseMs = settings.leaseMs;
     this.#batch = new TickBatch(clock, (endings) => {
       const byServer = groupBy(endings, ({ miss }) => miss.server as Server);
@@ -61,6 +64,11 @@ export class Fills {
   async release(misses: readonly Miss[]): Promise<void> {
     const endings = misses.flatMap((miss) => endingsOf(miss, undefined, 0));
     if (endings.length > 0) await this.#inFlight.track(this.#batch.add(endings));
+  }
+
+  /** Keeps tokens for as long as the entry that lists them. If it fails, the entry only ends early. */
+  extend(places: readonly TokenPlace[], ttlMs: number): void {
+    this.#inFlight.track(this.#tokens.take(places, ttlMs));
   }
 
   settled(): Promise<void> {

@@ -15,7 +15,7 @@ export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]
   const { dependencies, definition, misses } = load;
   // A child's tokens were taken for the child's lifetime, or for this load's alone.
   if (dependencies.size > 0 && dependencies.size <= MAX_DEPENDENCIES && misses.some(({ lease }) => lease)) {
-    runtime.tokens.take(dependencies.list(), runtime.tokenTtlMs(definition)).catch(() => {});
+    runtime.fills.extend(dependencies.list(), runtime.tokenTtlMs(definition));
   }
   await Promise.all(
     misses.map((miss, index) => {

@@ -1,0 +1,60 @@
+import { afterEach, expect, it, vi } from 'vitest';
+import { EPOCH_KEY } from '../../src/core/token.js';
+import { ReplayQueue } from '../../src/routing/replay-queue.js';
+import { Failover } from '../../src/routing/routes.js';
+import { Server } from '../../src/routing/server.js';
+import { TenureCheck } from '../../src/routing/tenure.js';
+import { World } from './world.js';
+
+async function firstViolation(seeds: number) {
+  for (let seed = 1; seed <= seeds; seed++) {
+    const [violation] = await new World(seed).run();
+    if (violation) return `seed ${seed}: ${violation}`;
+  }
+}
+
+afterEach(() => void vi.restoreAllMocks());
+
+it('keeps the promises on a quick set of seeds', { timeout: 180_000 }, async () => {
+  expect(await firstViolation(100)).toBeUndefined();
+});
+
+it('replays a seed exactly', async () => {
+  const [first, second] = [new World(7), new World(7)];
+  await first.run();
+  await second.run();
+  expect(second.scheduler.now).toBe(first.scheduler.now);
+  expect(second.scheduler.random()).toBe(first.scheduler.random());
+});
+
+const RULES_TAKEN_OUT = {
+  'invalidations reach the gutter and every replica'() {
+    vi.spyOn(Failover.prototype, 'invalidateAt').mockImplementation(function (hash) {
+      return [this.readFrom(hash, false)].filter(Boolean);
+    });
+  },
+  'a queue that overflows removes the epoch'() {
+    const { take } = ReplayQueue.prototype;
+    vi.spyOn(ReplayQueue.prototype, 'take').mockImplementation(function () {
+      return take.call(this).filter((key) => key !== EPOCH_KEY);
+    });
+  },
+  "an entry's key token is invalidated with it"() {
+    const { invalidate } = Server.prototype;
+    vi.spyOn(Server.prototype, 'invalidate').mockImplementation(function (keys) {
+      return invalidate.call(this, keys.slice(0, 1));
+    });
+  },
+  'a server that gets keys back loses its epoch'() {
+    vi.spyOn(TenureCheck.prototype, 'admit').mockResolvedValue();
+  },
+};
+
+it.each(Object.entries(RULES_TAKEN_OUT))(
+  'finds a stale read without the rule: %s',
+  { timeout: 180_000 },
+  async (_, takeOut) => {
+    takeOut();
+    expect(await firstViolation(500)).toMatch(/ saw .* was due /);
+  },
+);

@@ -1,0 +1,149 @@
+import type { CacheOptions } from '../../src/client/settings.js';
+import { Application, LOCAL_MAX_AGE_MS } from './application.js';
+import { Checker } from './checker.js';
+import { SimulatedServer } from './network.js';
+import { Scheduler } from './scheduler.js';
+
+const PROCESSES = 3;
+const OPERATIONS = 150;
+const LONGEST_FAULT_MS = 400;
+/** Longer than the slowest probe, so every queue has been delivered. */
+const HEALING_MS = 3000;
+
+const urls = (...hosts: string[]) => hosts.map((host) => `memcached://${host}:11211`);
+
+const TOPOLOGIES: CacheOptions[] = [
+  { servers: urls('a') },
+  { servers: urls('a', 'b', 'c') },
+  { servers: urls('a', 'b'), gutter: urls('g') },
+  { servers: urls('a', 'b'), gutter: urls('g', 'h') },
+  { replicas: [urls('a'), urls('b')] },
+  {
+    servers: urls('a'),
+    gutter: urls('g'),
+    pools: { rows: { replicas: [urls('b', 'c'), urls('d')], gutter: urls('g') } },
+  },
+];
+
+/** Server lists that a fleet goes through, with and without `previous`, and back. */
+const MOVES: CacheOptions[][] = [
+  [{ servers: urls('a', 'b') }, { servers: urls('a', 'b', 'c') }, { servers: urls('a', 'b') }],
+  [{ servers: urls('a', 'b', 'c') }, { servers: urls('a', 'b') }, { servers: urls('a', 'b', 'c') }],
+  [
+    { servers: urls('a') },
+    { servers: urls('b'), previous: urls('a') },
+    { servers: urls('b') },
+    { servers: urls('a'), previous: urls('b') },
+  ],
+];
+
+/** One seeded run: processes read and write while servers and links fail, then everything heals and is read again. */
+export class World {
+  readonly scheduler: Scheduler;
+  readonly checker = new Checker();
+  /** No faults, so every load must have an invalidation to answer for it. */
+  readonly isCalm: boolean;
+  readonly #isMoving: boolean;
+  readonly #servers = new Map<string, SimulatedServer>();
+  readonly #loads = new Map<string, number>();
+  #applications: Application[] = [];
+  #pending: { by: Application; done: boolean }[] = [];
+
+  constructor(seed: number) {
+    this.scheduler = new Scheduler(seed);
+    this.isCalm = seed % 5 === 0;
+    this.#isMoving = seed % 5 === 1;
+  }
+
+  serverAt(host: string) {
+    if (!this.#servers.has(host)) this.#servers.set(host, new SimulatedServer());
+    return this.#servers.get(host) as SimulatedServer;
+  }
+
+  countLoad(name: string) {
+    this.#loads.set(name, (this.#loads.get(name) ?? 0) + 1);
+  }
+
+  /** The promises that this run broke. */
+  async run() {
+    const { scheduler, checker } = this;
+    const stages = this.#isMoving ? scheduler.pick(MOVES) : [scheduler.pick(TOPOLOGIES)];
+    const live = async () => {
+      for (const topology of stages) await this.#runStage(topology, OPERATIONS / stages.length);
+    };
+    await scheduler.run(live(), 120_000).catch((error) => checker.violations.push(error.stack));
+    if (this.isCalm) this.#checkLoads(stages[0]);
+    return checker.violations;
+  }
+
+  async #runStage(topology: CacheOptions, operations: number) {
+    const { scheduler, checker } = this;
+    this.#applications = Array.from({ length: PROCESSES }, () => this.#launch(topology));
+    if (this.#isMoving) await this.#applications[0].readEverything();
+    for (let count = 0; count < operations; count++) {
+      await scheduler.sleep(scheduler.between(0, scheduler.pick([0, 1, 4, 30])));
+      const by = scheduler.pick(this.#applications);
+      const call = { by, done: false };
+      this.#pending.push(call);
+      void (scheduler.chance(0.2) ? by.write() : by.read()).then(() => Object.assign(call, { done: true }));
+      if (!this.isCalm && scheduler.chance(0.06)) this.#breakSomething(topology);
+    }
+    while (this.#pending.some(({ by, done }) => by.isAlive && !done)) await scheduler.sleep(50);
+    await scheduler.sleep(HEALING_MS);
+
+    for (const application of this.#applications) checker.delivered(application, scheduler.now);
+    await scheduler.sleep(LOCAL_MAX_AGE_MS + 1);
+    for (const application of this.#applications) await application.readEverything();
+    for (const { cache, stores } of this.#applications) {
+      if (stores.some((store) => store.readsWhileDown > 0)) checker.violations.push('a second deadline was risked');
+      if ((await cache.close()).undelivered.length > 0) checker.violations.push('an invalidation was never delivered');
+    }
+  }
+
+  #launch(topology: CacheOptions) {
+    const { scheduler } = this;
+    const local = scheduler.chance(0.2) ? ({ maxSize: '1mb', maxAge: `${LOCAL_MAX_AGE_MS}ms` } as const) : undefined;
+    return new Application(this, { ...topology, local }, this.isCalm ? 0 : scheduler.pick([1, 1, 2]));
+  }
+
+  #breakSomething(topology: CacheOptions) {
+    const { scheduler } = this;
+    const server = scheduler.pick([...this.#servers.values()]);
+    const application = scheduler.pick(this.#applications);
+    const later = (run: () => void) => scheduler.after(scheduler.between(0, LONGEST_FAULT_MS), run);
+    const cutLink = () => {
+      const store = scheduler.pick(application.stores);
+      store.isCut = true;
+      later(() => Object.assign(store, { isCut: false }));
+    };
+    const evict = () => {
+      for (const key of server.items.keys())
+        if (!key.includes('#tenure') && scheduler.chance(0.3)) server.items.delete(key);
+    };
+    const restart = () => {
+      if (!server.isRunning) return;
+      server.stop();
+      later(() => server.start(scheduler.chance(0.7)));
+    };
+    const crash = () => {
+      application.isAlive = false;
+      this.#applications[this.#applications.indexOf(application)] = this.#launch(topology);
+    };
+    const snapshot = () => {
+      for (const each of this.#servers.values()) each.takeSnapshot();
+    };
+    // A move is noticed through what the servers remember, so they must not all forget it.
+    const forgetful = this.#isMoving ? [] : [restart, restart];
+    scheduler.pick([cutLink, cutLink, cutLink, evict, crash, snapshot, snapshot, ...forgetful])();
+  }
+
+  #checkLoads(topology: CacheOptions) {
+    for (const [name, loads] of this.#loads) {
+      const isRow = name.startsWith('row');
+      const copies = ((isRow && topology.pools?.rows) || topology).replicas?.length ?? 1;
+      const invalidations = Object.values(this.checker.read(name, ...(isRow ? ['all rows'] : [])));
+      const allowed = copies * invalidations.reduce((sum, count) => sum + count, 1);
+      if (loads > allowed) this.checker.violations.push(`${name} was loaded ${loads} times; ${allowed} have a cause`);
+    }
+  }
+}
