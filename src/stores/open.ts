@@ -1,8 +1,13 @@
+import { readFileSync } from 'node:fs';
 import type { LookupFunction } from 'node:net';
 import { MemleaseError } from '../core/errors.js';
+import type { Peer } from '../transport/socket.js';
 import type { RequestWindow } from '../transport/window.js';
-import type { ServerAddress } from './address.js';
+import type { ServerAddress, TlsFiles } from './address.js';
 import { MemcachedStore } from './memcached/store.js';
+import { Cluster } from './redis/cluster.js';
+import { Standalone } from './redis/standalone.js';
+import { RedisStore } from './redis/store.js';
 import type { Store } from './store.js';
 
 export interface StoreOptions {
@@ -17,8 +22,17 @@ export interface StoreOptions {
 }
 
 /** A store for a server on the network. Nothing is connected until its first call. */
-export function openStore(address: ServerAddress, { timeoutMs, window, lookup }: StoreOptions): Store {
-  const { host, port, label } = address;
-  if (address.kind === 'memcached') return new MemcachedStore({ host, port, label, lookup }, { timeoutMs, window });
-  throw new MemleaseError('INVALID_OPTION', `${label} is not a memcached server`);
+export function openStore(address: ServerAddress, { timeoutMs, window, udp = false, lookup }: StoreOptions): Store {
+  const { kind, host, port, label, tls } = address;
+  const peer: Peer = { host, port, label, lookup, tls: tls && (() => readTlsFiles(tls)) };
+  const options = { timeoutMs, window };
+  if (kind === 'memcached') return new MemcachedStore(peer, options, udp);
+  if (kind === 'memory') throw new MemleaseError('INVALID_OPTION', `${label} is not a server on the network`);
+  if (udp) throw new MemleaseError('INVALID_OPTION', `udp needs memcached:// servers, and ${label} is not one`);
+  const deployment = kind === 'redis' ? new Standalone(peer, address, options) : new Cluster(peer, address, options);
+  return new RedisStore(peer, address, deployment, timeoutMs);
+}
+
+function readTlsFiles(files: TlsFiles): Record<string, Buffer> {
+  return Object.fromEntries(Object.entries(files).map(([option, path]) => [option, readFileSync(path)]));
 }

@@ -1,5 +1,9 @@
 import { TOKEN_BYTES } from '../core/token.js';
 import { emptyValues, type Values } from '../protocol/calls/values.js';
+import type { Lease } from './store.js';
+
+/** The answer to a claim. */
+export type Grant = Lease | 'taken' | 'refused';
 
 /** The nonce that a record begins with; 0 if it is too short to have one. */
 export function nonceOf(record: Buffer): number {
@@ -35,11 +39,15 @@ export function mergeParts(count: number, parts: readonly Part[]): Values {
   return merged;
 }
 
-/** The answer for one key: its record, or a mark. */
-export function partFor(index: number, answer: Buffer | number): Part {
-  const values = emptyValues(1);
-  if (typeof answer !== 'number') values.bytes = answer;
-  values.starts[0] = typeof answer === 'number' ? answer : 0;
-  values.ends[0] = values.bytes.length;
-  return { values, indexes: [index] };
+/** Gathers separate answers, each a record or a mark. */
+export function valuesOf(answers: readonly (Buffer | number)[]): Values {
+  const values = emptyValues(answers.length);
+  values.bytes = Buffer.concat(answers.filter((answer) => typeof answer !== 'number'));
+  let offset = 0;
+  for (const [index, answer] of answers.entries()) {
+    values.starts[index] = typeof answer === 'number' ? answer : offset;
+    if (typeof answer !== 'number') offset += answer.length;
+    values.ends[index] = offset;
+  }
+  return values;
 }

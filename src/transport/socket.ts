@@ -40,10 +40,7 @@ export function openSocket(peer: Peer, events: SocketEvents): Socket {
     return true;
   };
   const options = { host: peer.host, port: peer.port, lookup: peer.lookup, onread: { buffer: readBuffer, callback } };
-  const servername = isIP(peer.host) ? undefined : peer.host;
-  const socket = peer.tls
-    ? process.getBuiltinModule('node:tls').connect({ servername, ...peer.tls(), ...options })
-    : connect(options);
+  const socket = peer.tls ? connectSecurely(peer, options) : connect(options);
   socket.once(peer.tls ? 'secureConnect' : 'connect', () => {
     socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
     events.connected();
@@ -51,6 +48,16 @@ export function openSocket(peer: Peer, events: SocketEvents): Socket {
   socket.on('error', (error) => events.failed(failureOf(peer, error)));
   socket.on('end', () => events.failed(unreachable(peer, 'closed the connection')));
   return socket;
+}
+
+function connectSecurely(peer: Peer, options: ConnectionOptions): Socket {
+  const servername = isIP(peer.host) ? undefined : peer.host;
+  try {
+    // Loaded here so that importing the library does not pay for it.
+    return process.getBuiltinModule('node:tls').connect({ servername, ...peer.tls?.(), ...options });
+  } catch (error) {
+    throw misconfigured(peer, `has TLS files that cannot be used: ${messageOf(error)}`);
+  }
 }
 
 export function unreachable({ label }: Pick<Peer, 'label'>, problem: string): MemleaseError {

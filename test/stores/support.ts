@@ -5,6 +5,8 @@ import { parseServerUrl } from '../../src/stores/address.js';
 import { openStore, type StoreOptions } from '../../src/stores/open.js';
 import { ABSENT, LEASED, type Lease, LOST, type Store } from '../../src/stores/store.js';
 import { RequestWindow } from '../../src/transport/window.js';
+import { freePort } from '../support/processes.js';
+import { startMemcached } from '../support/servers.js';
 
 export const MINUTE = 60_000;
 
@@ -67,4 +69,9 @@ export function watchEvents(store: Store) {
     removed: (key) => events.push(`removed ${key}`),
   });
   return events;
+}
+
+export async function startMemcachedWithUdp() {
+  const port = await freePort();
+  return startMemcached({ port, args: ['-U', `${port}`, '-m', '256'] });
 }

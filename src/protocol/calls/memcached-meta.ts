@@ -16,6 +16,7 @@ export const enum MetaStatus {
 const enum Flag {
   Cas = 99, // c
   ClientFlags = 102, // f
+  Opaque = 79, // O
   Ttl = 116, // t
   Won = 87, // W
 }
@@ -27,6 +28,8 @@ export class MetaReply {
   flags = 0;
   /** Seconds left, or -1 for no expiry. */
   ttl = -1;
+  /** The request's `O` flag, where that is a number. */
+  opaque = -1;
   won = false;
   value: Buffer = NO_BYTES;
   /** The line of a `ServerError`. */
@@ -40,19 +43,24 @@ export class MetaReply {
 /** The replies to `count` meta commands, none of them quiet. */
 export class MetaParser extends ReplyList<MetaReply> {
   protected parseOne(bytes: Buffer, start: number, end: number): number {
-    const data = lineEnd(bytes, start, end);
-    if (data === Parse.Incomplete) return data;
-    const status = statusOf(bytes, start, data);
-    const next = status === MetaStatus.Value ? dataEnd(bytes, start, data, decimalAt(bytes, start + 3), end) : data;
-    if (next === Parse.Incomplete) return next;
-
-    const reply = new MetaReply(status);
-    if (status === MetaStatus.ServerError) reply.error = bytes.toString('latin1', start, data - 2);
-    else readFlags(reply, bytes, start + 3, data - 2);
-    if (next > data) reply.value = keepBytes(bytes, data, next - 2);
-    this.replies.push(reply);
-    return next;
+    return parseMetaReply(bytes, start, end, this.replies);
   }
+}
+
+/** Adds the reply at `start` to `into` and returns the offset after it, or `Parse.Incomplete`. */
+export function parseMetaReply(bytes: Buffer, start: number, end: number, into: MetaReply[]): number {
+  const data = lineEnd(bytes, start, end);
+  if (data === Parse.Incomplete) return data;
+  const status = statusOf(bytes, start, data);
+  const next = status === MetaStatus.Value ? dataEnd(bytes, start, data, decimalAt(bytes, start + 3), end) : data;
+  if (next === Parse.Incomplete) return next;
+
+  const reply = new MetaReply(status);
+  if (status === MetaStatus.ServerError) reply.error = bytes.toString('latin1', start, data - 2);
+  else readFlags(reply, bytes, start + 3, data - 2);
+  if (next > data) reply.value = keepBytes(bytes, data, next - 2);
+  into.push(reply);
+  return next;
 }
 
 function statusOf(bytes: Buffer, start: number, end: number): MetaStatus {
@@ -78,6 +86,7 @@ function readFlags(reply: MetaReply, bytes: Buffer, start: number, end: number):
     const letter = bytes[flag];
     if (letter === Flag.Cas) reply.cas = bytes.toString('latin1', flag + 1, flagEnd);
     else if (letter === Flag.ClientFlags) reply.flags = decimalAt(bytes, flag + 1);
+    else if (letter === Flag.Opaque) reply.opaque = decimalAt(bytes, flag + 1);
     else if (letter === Flag.Ttl) reply.ttl = decimalAt(bytes, flag + 1);
     else if (letter === Flag.Won) reply.won = true;
   }

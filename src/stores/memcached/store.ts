@@ -1,24 +1,16 @@
 import { randomToken } from '../../core/token.js';
-import { GetParser, type GetValues, getRequest } from '../../protocol/calls/memcached-get.js';
 import { type MetaReply, MetaStatus } from '../../protocol/calls/memcached-meta.js';
 import { emptyValues } from '../../protocol/calls/values.js';
 import type { Connection, ConnectionOptions } from '../../transport/connection.js';
 import { Link } from '../../transport/link.js';
 import { misconfigured, type Peer, unreachable } from '../../transport/socket.js';
-import { mergeParts, nonceOf, partFor, tokenText } from '../records.js';
-import {
-  type Claim,
-  type Fill,
-  LEASED,
-  type Lease,
-  type Records,
-  type RemovalListener,
-  type Store,
-  type Write,
-} from '../store.js';
+import { type Grant, nonceOf, tokenText } from '../records.js';
+import type { Claim, Fill, Lease, Records, RemovalListener, Store, Write } from '../store.js';
 import { Watchers } from '../watch.js';
-import { ItemLimit, readChunks, removeChunks, writeChunks } from './chunks.js';
+import { ItemLimit, removeChunks, writeChunks } from './chunks.js';
 import { askEach, expiryFor, Kind, MetaBatch, secondsFor } from './commands.js';
+import { readOverTcp } from './read.js';
+import { UdpReader } from './read-udp.js';
 import { watchInvalidations } from './watch.js';
 
 /** A placeholder item, known by its CAS value. A restart reuses those, so it is only ever shown on its own connection. */
@@ -30,8 +22,6 @@ interface CasLease extends Lease {
   renewal: Promise<unknown> | undefined;
 }
 
-type Grant = Lease | 'taken' | 'refused';
-
 /** Tokens are kept this much longer than asked, so that most calls find nothing to extend. */
 const TOKEN_TTL_SLACK = 1.125;
 
@@ -39,21 +29,20 @@ const TOKEN_TTL_SLACK = 1.125;
 export class MemcachedStore implements Store {
   readonly #peer: Peer;
   readonly #link: Link;
+  readonly #udp: UdpReader | undefined;
   readonly #watchers: Watchers;
   readonly #itemLimit = new ItemLimit();
 
-  constructor(peer: Peer, options: ConnectionOptions) {
+  constructor(peer: Peer, options: ConnectionOptions, readsOverUdp: boolean) {
     this.#peer = peer;
     this.#link = new Link(peer, options);
+    this.#udp = readsOverUdp ? new UdpReader(peer, options, this.#link) : undefined;
     this.#watchers = new Watchers(options.timeoutMs, watchInvalidations(peer));
   }
 
   read(keys: readonly string[]): Promise<Records> {
-    return new Promise((resolve, reject) => {
-      if (keys.length === 0) return resolve(emptyValues(0));
-      const finish = (values: GetValues): void => resolve(values.unusual ? this.#interpret(keys, values) : values);
-      this.#link.connection().send(getRequest(keys), new GetParser(keys, Kind.Record), finish, reject);
-    });
+    if (keys.length === 0) return Promise.resolve(emptyValues(0));
+    return this.#udp ? this.#udp.read(keys) : readOverTcp(this.#link, keys);
   }
 
   async acquire(claims: readonly Claim[], leaseMs: number): Promise<Grant[]> {
@@ -164,23 +153,8 @@ export class MemcachedStore implements Store {
 
   async close(): Promise<void> {
     this.#link.close();
+    this.#udp?.close();
     this.#watchers.close();
-  }
-
-  /** Marks the placeholders among `values`, and fetches the records that manifests stand for. */
-  async #interpret(keys: readonly string[], values: GetValues): Promise<Records> {
-    const { bytes, starts, ends, unusual = [] } = values;
-    const chunked: number[] = [];
-    for (const { index, flags } of unusual) {
-      if (flags === Kind.Manifest) chunked.push(index);
-      else if (starts[index] === ends[index]) starts[index] = LEASED;
-    }
-    if (chunked.length === 0) return values;
-    const connection = this.#link.connection();
-    const parts = chunked.map(async (index) =>
-      partFor(index, await readChunks(connection, keys[index], bytes.subarray(starts[index], ends[index]))),
-    );
-    return mergeParts(keys.length, [{ values, indexes: [...keys.keys()] }, ...(await Promise.all(parts))]);
   }
 
   /** Removes the placeholders just made, which nobody could fill and everybody would wait on. */

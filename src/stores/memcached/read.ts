@@ -1,0 +1,34 @@
+import { GetParser, type GetValues, getRequest } from '../../protocol/calls/memcached-get.js';
+import type { Values } from '../../protocol/calls/values.js';
+import type { Link } from '../../transport/link.js';
+import { mergeParts, valuesOf } from '../records.js';
+import { LEASED } from '../store.js';
+import { readChunks } from './chunks.js';
+import { Kind } from './commands.js';
+
+/** Reads with the classic `get`, which costs both sides less than one `mg` for each key. */
+export function readOverTcp(link: Link, keys: readonly string[]): Promise<Values> {
+  return new Promise((resolve, reject) => {
+    const finish = (values: GetValues): void => resolve(values.unusual ? interpret(link, keys, values) : values);
+    link.connection().send(getRequest(keys), new GetParser(keys, Kind.Record), finish, reject);
+  });
+}
+
+/** Marks the placeholders among `values`, and fetches the records that manifests stand for. */
+export async function interpret(link: Link, keys: readonly string[], values: GetValues): Promise<Values> {
+  const { bytes, starts, ends, unusual = [] } = values;
+  const chunked: number[] = [];
+  for (const { index, flags } of unusual) {
+    if (flags === Kind.Manifest) chunked.push(index);
+    else if (starts[index] === ends[index]) starts[index] = LEASED;
+  }
+  if (chunked.length === 0) return values;
+  const connection = link.connection();
+  const records = await Promise.all(
+    chunked.map((index) => readChunks(connection, keys[index], bytes.subarray(starts[index], ends[index]))),
+  );
+  return mergeParts(keys.length, [
+    { values, indexes: [...keys.keys()] },
+    { values: valuesOf(records), indexes: chunked },
+  ]);
+}

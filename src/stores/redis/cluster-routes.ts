@@ -1,0 +1,34 @@
+import { type Command, RespError, type RespReply } from '../../protocol/calls/resp.js';
+import { BulksParser, type BulkValues, getsRequest } from '../../protocol/calls/resp-get.js';
+import { valuesOf } from '../records.js';
+import { ABSENT } from '../store.js';
+import type { Route, Session } from './session.js';
+
+/** A route into one node of a cluster. */
+export interface NodeRoute extends Route {
+  read(keys: readonly string[]): Promise<BulkValues>;
+}
+
+/** The way to the slots that a node owns. */
+export function directRoute(session: Session): NodeRoute {
+  return {
+    session,
+    run: (commands) => session.run(commands),
+    read: (keys) => session.connection.ask(getsRequest(keys), new BulksParser(keys.length, 'GET')),
+  };
+}
+
+/** The way to a slot that a node is importing: it serves those keys only straight after an `ASKING`. */
+export function askingRoute(session: Session): NodeRoute {
+  const run = async (commands: readonly Command[]): Promise<RespReply[]> => {
+    const replies = await session.run(commands.flatMap((command) => [['ASKING'], command]));
+    return replies.filter((_, index) => index % 2 === 1);
+  };
+  return { session, run, read: async (keys) => toValues(await run(keys.map((key) => ['GET', key]))) };
+}
+
+function toValues(replies: readonly RespReply[]): BulkValues {
+  const values = valuesOf(replies.map((reply) => (Buffer.isBuffer(reply) ? reply : ABSENT)));
+  const errors = replies.flatMap((error, index) => (error instanceof RespError ? [{ index, error }] : []));
+  return { ...values, errors };
+}

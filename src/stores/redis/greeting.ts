@@ -1,0 +1,87 @@
+import { type Command, commandsRequest, RespError, RespParser, type RespReply } from '../../protocol/calls/resp.js';
+import type { Ask } from '../../transport/connection.js';
+import { misconfigured, type Peer, unreachable } from '../../transport/socket.js';
+import { formatHostAndPort, type ServerAddress } from '../address.js';
+import { failureFor, isForbidden, isUnavailable } from './errors.js';
+
+export interface ServerFacts {
+  /** Changes whenever the server may have lost writes: by a restart, or by being promoted. */
+  readonly history: string;
+  /** It has Valkey's `SET IFEQ` and `DELIFEQ`. */
+  readonly comparesNatively: boolean;
+}
+
+export type Run = (commands: readonly Command[]) => Promise<RespReply[]>;
+
+const OLDEST_VERSION = 7;
+
+export const INFO_REPLICATION: Command = ['INFO', 'replication'];
+
+export function runThrough(ask: Ask): Run {
+  return (commands) => ask(commandsRequest(commands), new RespParser(commands.length));
+}
+
+export function loginCommands(address: ServerAddress): Command[] {
+  const credentials = address.credentials();
+  if (!credentials) return [];
+  const { username, password } = credentials;
+  return [['AUTH', ...(username ? [Buffer.from(username)] : []), Buffer.from(password)]];
+}
+
+/** Logs in and runs `commands`, in one round trip. */
+export async function runLoggedIn(
+  run: Run,
+  peer: Peer,
+  address: ServerAddress,
+  commands: Command[],
+): Promise<RespReply[]> {
+  const login = loginCommands(address);
+  const replies = await run([...login, ...commands]);
+  const [verdict] = replies.splice(0, login.length);
+  if (isUnavailable(verdict)) throw failureFor(peer, verdict);
+  if (!(verdict instanceof RespError)) return replies;
+  // The server's own words are left out, since some errors quote the command's arguments.
+  if (verdict.message.includes('without any password'))
+    throw misconfigured(peer, 'has no password, but its URL has one');
+  throw misconfigured(peer, 'refused the user name or password in its URL');
+}
+
+/** Logs in, selects the database, and makes sure that the server is a primary of the kind that the URL names. */
+export async function greet(run: Run, peer: Peer, address: ServerAddress): Promise<ServerFacts> {
+  const select: Command[] = address.database === 0 ? [] : [['SELECT', `${address.database}`]];
+  const commands = [['INFO', 'server'], INFO_REPLICATION, ...select, ['DELIFEQ', 'memlease:probe', '']];
+  const [server, replication, ...others] = await runLoggedIn(run, peer, address, commands);
+  const probe = others.pop() as RespReply;
+  if (isForbidden(server)) throw misconfigured(peer, 'denies INFO, which is how a restart is noticed; grant +info');
+  checkKind(peer, address, infoField(peer, server, '(?:redis|server)_mode'));
+  const version = infoField(peer, server, 'redis_version');
+  if (Number.parseInt(version, 10) < OLDEST_VERSION) {
+    throw misconfigured(peer, `runs Redis ${version}; version ${OLDEST_VERSION} or later is needed`);
+  }
+  if (others[0] instanceof RespError) throw failureFor(peer, others[0]);
+  const history = `${infoField(peer, server, 'run_id')}:${lastPromotion(peer, replication)}`;
+  if (isUnavailable(probe)) throw failureFor(peer, probe);
+  return { history, comparesNatively: !isForbidden(probe) };
+}
+
+/**
+ * Identifies the server's latest promotion, from `INFO replication`. A primary that steps down, copies a lagging
+ * replica and is promoted again has lost deletes under one `run_id`. Throws if it is a replica now.
+ */
+export function lastPromotion(peer: Peer, replication: RespReply): string {
+  if (infoField(peer, replication, 'role') === 'slave') throw unreachable(peer, 'is a read-only replica');
+  return infoField(peer, replication, 'master_replid2');
+}
+
+function infoField(peer: Peer, info: RespReply, name: string): string {
+  if (info instanceof RespError) throw failureFor(peer, info);
+  return new RegExp(`^${name}:(.*)$`, 'm').exec(String(info))?.[1] ?? '';
+}
+
+function checkKind(peer: Peer, address: ServerAddress, mode: string): void {
+  if (mode === 'sentinel') throw misconfigured(peer, "is a Sentinel; give the primary's own address");
+  if (mode === 'cluster' && address.kind === 'redis') {
+    const scheme = address.tls ? 'rediss-cluster' : 'redis-cluster';
+    throw misconfigured(peer, `is a Redis Cluster node; write ${scheme}://${formatHostAndPort(address)}`);
+  }
+}

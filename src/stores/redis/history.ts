@@ -1,0 +1,32 @@
+import { EPOCH_KEY } from '../../core/token.js';
+import { type Command, RespError } from '../../protocol/calls/resp.js';
+import type { Peer } from '../../transport/socket.js';
+import { checkReplies, failureFor } from './errors.js';
+import type { Run } from './greeting.js';
+import { announcement } from './watch.js';
+
+/** Holds the history of the server that the current epoch was made under. */
+export const HISTORY_KEY = 'memlease:run_id';
+
+/**
+ * A server that restarted from a snapshot, or was promoted while it lagged, holds entries that had been deleted. It also
+ * holds the old record of its history, so the first client to see that removes the epoch, which kills them all.
+ */
+export async function removeEpochIfRewound(
+  run: Run,
+  peer: Peer,
+  { key, history, database }: { key: string; history: string; database: number },
+): Promise<void> {
+  const [recorded] = await run([['GET', key]]);
+  if (recorded instanceof RespError) throw failureFor(peer, recorded);
+  if (String(recorded) === history) return;
+  // The record is written only once the epoch is known to be gone, or a failure here would hide the rewind for good.
+  const [removed] = await run([['DEL', EPOCH_KEY], announcement(database, [EPOCH_KEY])]);
+  if (removed instanceof RespError) throw failureFor(peer, removed);
+  checkReplies(peer, await run([['SET', key, history]]));
+}
+
+/** Keeps the record from being evicted, and restores it after a flush, so that a process starting up removes nothing. */
+export function keepRecord(key: string, history: string): Command {
+  return ['SET', key, history, 'NX'];
+}

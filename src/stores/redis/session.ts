@@ -1,0 +1,90 @@
+import { type Command, commandsRequest, RespParser, type RespReply } from '../../protocol/calls/resp.js';
+import { Connection, type ConnectionOptions } from '../../transport/connection.js';
+import { failureOf, type Peer, unreachable } from '../../transport/socket.js';
+import type { ServerAddress } from '../address.js';
+import { failureFor, isUnavailable } from './errors.js';
+import { greet, INFO_REPLICATION, lastPromotion, type Run, runThrough, type ServerFacts } from './greeting.js';
+
+/** A way to the server that holds a key. A lease keeps the route that granted it. */
+export interface Route {
+  readonly session: Session;
+  /** Throws if the server cannot serve; other errors are replies. */
+  run(commands: readonly Command[]): Promise<RespReply[]>;
+}
+
+const RECHECK_INTERVAL_MS = 1000;
+
+/** One connection to a primary, and what was learnt of the server through it. */
+export class Session implements Route {
+  readonly peer: Peer;
+  readonly connection: Connection;
+  /** Known once the greeting is over. */
+  facts: ServerFacts | undefined;
+  #checkedAt = performance.now();
+
+  /** `prepare` runs last in the greeting, before any call is sent. */
+  constructor(
+    peer: Peer,
+    address: ServerAddress,
+    options: ConnectionOptions,
+    prepare?: (run: Run, facts: ServerFacts) => Promise<void>,
+  ) {
+    this.peer = peer;
+    this.connection = new Connection(peer, {
+      ...options,
+      greet: async (ask) => {
+        const facts = await greet(runThrough(ask), peer, address);
+        await prepare?.(runThrough(ask), facts);
+        this.facts = facts;
+      },
+    });
+  }
+
+  get session(): Session {
+    return this;
+  }
+
+  async greeted(): Promise<ServerFacts> {
+    if (!this.facts) await this.run([['PING']]);
+    return this.facts as ServerFacts;
+  }
+
+  async run(commands: readonly Command[]): Promise<RespReply[]> {
+    if (commands.length === 0) return [];
+    const replies = await this.connection.ask(commandsRequest(commands), new RespParser(commands.length));
+    const refusal = replies.find(isUnavailable);
+    if (!refusal) return replies;
+    // A demoted primary keeps its connections, and only a new one resolves the name again.
+    if (refusal.code === 'READONLY') this.connection.destroy(failureFor(this.peer, refusal));
+    throw failureFor(this.peer, refusal);
+  }
+
+  /**
+   * A change of role does not close connections, and a reader is never told of it. So once a second, the next request
+   * is preceded by a check, whose failure ends the connection before that request's reply is read. Says if one was sent.
+   */
+  recheckIfDue(): boolean {
+    const now = performance.now();
+    if (!this.facts || now - this.#checkedAt < RECHECK_INTERVAL_MS) return false;
+    this.#checkedAt = now;
+    const check = ([info]: RespReply[]): void => this.#endIfRoleChanged(info);
+    this.connection.send(commandsRequest([INFO_REPLICATION]), new RespParser(1), check, () => {});
+    return true;
+  }
+
+  /** For a server that is no longer a primary. Calls in flight are left to be redirected. */
+  retire(): void {
+    if (this.connection.queuedBytes === 0) this.connection.destroy(unreachable(this.peer, 'is no longer a primary'));
+    else this.#checkedAt = Number.NEGATIVE_INFINITY;
+  }
+
+  #endIfRoleChanged(info: RespReply): void {
+    try {
+      if (!this.facts?.history.endsWith(`:${lastPromotion(this.peer, info)}`)) {
+        throw unreachable(this.peer, 'has been a replica since this connection was made');
+      }
+    } catch (error) {
+      this.connection.destroy(failureOf(this.peer, error));
+    }
+  }
+}

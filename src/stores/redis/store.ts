@@ -1,0 +1,232 @@
+import { randomUUID } from 'node:crypto';
+import { randomToken, TOKEN_BYTES } from '../../core/token.js';
+import type { Request } from '../../protocol/calls/request.js';
+import { type Command, RespError, type RespReply } from '../../protocol/calls/resp.js';
+import { emptyValues, type Values } from '../../protocol/calls/values.js';
+import { misconfigured, type Peer } from '../../transport/socket.js';
+import type { ServerAddress } from '../address.js';
+import { type Grant, nonceOf, tokenText } from '../records.js';
+import {
+  type Claim,
+  type Fill,
+  LEASED,
+  type Lease,
+  type Records,
+  type RemovalListener,
+  type Store,
+  type Write,
+} from '../store.js';
+import { Watchers } from '../watch.js';
+import type { Answers, Deployment } from './deployment.js';
+import { checkReplies, isForbidden } from './errors.js';
+import type { Route } from './session.js';
+import { announcement, channelFor, watchAnnouncements } from './watch.js';
+
+/** A key that holds `content`. A snapshot can bring that back after its removal, so it is tied to one connection. */
+interface Held<Content extends Request> extends Lease {
+  readonly content: Content;
+  readonly route: Route;
+}
+
+/** A lease is kept in its own key, as a nonce of zero followed by text that is never used again. */
+type RedisLease = Held<string>;
+
+const ZERO_NONCE = tokenText(0);
+/** The server adds a TTL to its clock in 64 bits. */
+const LONGEST_TTL_MS = 2 ** 52;
+
+// Sent in full each time. They are short, and a server that restarts or is promoted forgets digests (NOSCRIPT).
+const SET_IF_EQUAL =
+  "if redis.call('GET',KEYS[1])==ARGV[1] then return redis.call('SET',KEYS[1],ARGV[2],'PX',ARGV[3]) end";
+const DELETE_IF_EQUAL = "if redis.call('GET',KEYS[1])==ARGV[1] then return redis.call('DEL',KEYS[1]) end";
+
+/** Redis 7, Valkey, or a cluster of either. */
+export class RedisStore implements Store {
+  readonly #peer: Peer;
+  readonly #database: number;
+  readonly #deployment: Deployment;
+  readonly #watchers: Watchers;
+
+  constructor(peer: Peer, address: ServerAddress, deployment: Deployment, timeoutMs: number) {
+    this.#peer = peer;
+    this.#database = address.database;
+    this.#deployment = deployment;
+    const converse = watchAnnouncements(address, () => deployment.anyPeer());
+    this.#watchers = new Watchers(timeoutMs, converse);
+  }
+
+  read(keys: readonly string[]): Promise<Records> {
+    return keys.length === 0 ? Promise.resolve(emptyValues(0)) : this.#deployment.read(keys).then(markLeases);
+  }
+
+  async acquire(claims: readonly Claim[], leaseMs: number): Promise<Grant[]> {
+    const ttl = millisecondsFor(leaseMs);
+    const prefix = ZERO_NONCE + randomUUID();
+    const marks = claims.map((_, index) => prefix + index);
+    const { replies, routeOf } = await this.#run(
+      claims.map(({ key, replaces }, index) =>
+        replaces === undefined ? ['SET', key, marks[index], 'NX', 'GET', 'PX', ttl] : ['GET', key],
+      ),
+    );
+    const leaseAt = (index: number): RedisLease => ({
+      key: claims[index].key,
+      content: marks[index],
+      route: routeOf(index),
+    });
+
+    const outdated: (Held<Buffer> & { index: number })[] = [];
+    const grants = replies.map((reply, index): Grant => {
+      const { key, replaces } = claims[index];
+      if (reply instanceof RespError) return 'refused';
+      if (!Buffer.isBuffer(reply)) return replaces === undefined ? leaseAt(index) : 'taken';
+      // A cluster that runs the batch again finds the leases of its first run.
+      if (isLease(reply, 0, reply.length)) return reply.toString('latin1') === marks[index] ? leaseAt(index) : 'taken';
+      if (nonceOf(reply) === replaces) outdated.push({ key, content: reply, route: routeOf(index), index });
+      return 'taken';
+    });
+    const swaps = await this.#runOnHeld(outdated, (held) => setIfUnchanged(held, marks[held.index], ttl));
+    for (const [at, { index }] of outdated.entries()) {
+      if (swaps[at] === 'OK') grants[index] = leaseAt(index);
+      else if (swaps[at] instanceof RespError) grants[index] = 'refused';
+    }
+    return grants;
+  }
+
+  async renew(leases: readonly Lease[], leaseMs: number): Promise<boolean[]> {
+    const ttl = millisecondsFor(leaseMs);
+    return this.#overwrite(leases as readonly RedisLease[], (lease) => setIfUnchanged(lease, lease.content, ttl));
+  }
+
+  async fill(fills: readonly Fill[]): Promise<boolean[]> {
+    return this.#overwrite(
+      fills.map((fill) => fill.lease as RedisLease),
+      (lease, index) => setIfUnchanged(lease, fills[index].record, millisecondsFor(fills[index].ttlMs)),
+    );
+  }
+
+  async release(leases: readonly Lease[]): Promise<void> {
+    const all = leases as readonly RedisLease[];
+    await this.#abandonRefused(all, await this.#runOnHeld(all, deleteIfUnchanged));
+  }
+
+  async tokens(keys: readonly string[], ttlMs: number): Promise<number[]> {
+    const ttl = millisecondsFor(ttlMs);
+    const offers = keys.map(() => randomToken());
+    const commands: Command[] = [];
+    for (const [index, key] of keys.entries()) {
+      commands.push(['SET', key, tokenText(offers[index]), 'NX', 'GET', 'PX', ttl], ['PEXPIRE', key, ttl, 'GT']);
+    }
+    const { replies } = await this.#run(commands);
+    // A full server refuses the SET even for a token that it holds.
+    if (replies.some((reply) => reply instanceof RespError)) {
+      return (await this.#run(keys.map((key) => ['GET', key]))).replies.map(tokenIn);
+    }
+    return offers.map((offer, index) => (replies[index * 2] === null ? offer : tokenIn(replies[index * 2])));
+  }
+
+  async put(writes: readonly Write[]): Promise<void> {
+    const sets = writes.map(({ key, record, ttlMs }) => ['SET', key, record, 'PX', millisecondsFor(ttlMs)]);
+    const { replies } = await this.#run(sets);
+    // What a full server would not overwrite must not outlive the put.
+    await this.#run(writes.filter((_, index) => replies[index] !== 'OK').map(({ key }) => ['DEL', key]));
+  }
+
+  async remove(keys: readonly string[]): Promise<void> {
+    if (keys.length === 0) return;
+    const replies = await this.#deployment.remove(keys, announcement(this.#database, keys));
+    const wasUnannounced = isForbidden(replies[replies.length - 1]);
+    checkReplies(this.#peer, wasUnannounced ? replies.slice(0, -1) : replies);
+    if (wasUnannounced) await this.#checkNobodyWatches(keys[0]);
+  }
+
+  watch(listener: RemovalListener): void {
+    this.#watchers.add(listener);
+  }
+
+  async close(): Promise<void> {
+    this.#deployment.close();
+    this.#watchers.close();
+  }
+
+  /** Runs commands whose first argument is their key. */
+  async #run(commands: readonly Command[], keys = commands.map((command) => command[1] as string)): Promise<Answers> {
+    const answers = await this.#deployment.run(keys, commands);
+    checkReplies(this.#peer, answers.replies);
+    return answers;
+  }
+
+  /** Runs a command for each key by the route that it was seen on. Null where that route is gone. */
+  async #runOnHeld<Item extends Held<Request>>(
+    items: readonly Item[],
+    commandFor: (item: Item, index: number) => Command,
+  ): Promise<RespReply[]> {
+    this.#deployment.checkOpen();
+    const byRoute = new Map<Route, number[]>();
+    for (const [index, { route }] of items.entries()) {
+      if (route.session.connection.isOpen && !byRoute.get(route)?.push(index)) byRoute.set(route, [index]);
+    }
+    const replies = new Array<RespReply>(items.length).fill(null);
+    const runs = [...byRoute].map(async ([route, indexes]) => {
+      const answers = await route.run(indexes.map((index) => commandFor(items[index], index)));
+      for (const [at, index] of indexes.entries()) replies[index] = answers[at];
+    });
+    await Promise.all(runs);
+    checkReplies(this.#peer, replies);
+    return replies;
+  }
+
+  async #overwrite(
+    leases: readonly RedisLease[],
+    commandFor: (lease: RedisLease, index: number) => Command,
+  ): Promise<boolean[]> {
+    const replies = await this.#runOnHeld(leases, commandFor);
+    await this.#abandonRefused(leases, replies);
+    return replies.map((reply) => reply === 'OK');
+  }
+
+  /** A full server or a slot that has moved leaves the lease in place, where others would wait it out. */
+  async #abandonRefused(leases: readonly RedisLease[], replies: readonly RespReply[]): Promise<void> {
+    const refused = leases.filter((_, index) => replies[index] instanceof RespError);
+    const keys = refused.map(({ key }) => key);
+    if (refused.length > 0) await this.#run(refused.map(deleteIfUnchanged), keys);
+  }
+
+  /** Without the right to publish, a removal is whole only if no local copies depend on hearing of it. */
+  async #checkNobodyWatches(key: string): Promise<void> {
+    const channel = channelFor(this.#database);
+    const [counts] = (await this.#deployment.run([key], [['PUBSUB', 'NUMSUB', channel]])).replies;
+    if (!Array.isArray(counts) || counts[1] === 0) return;
+    throw misconfigured(this.#peer, `denies this user the channel that others watch; grant +publish &${channel}`);
+  }
+}
+
+function millisecondsFor(ttlMs: number): string {
+  return `${Math.min(Math.ceil(ttlMs), LONGEST_TTL_MS)}`;
+}
+
+function setIfUnchanged({ key, content, route }: Held<Request>, next: Request, ttl: string): Command {
+  if (route.session.facts?.comparesNatively) return ['SET', key, next, 'IFEQ', content, 'PX', ttl];
+  return ['EVAL', SET_IF_EQUAL, '1', key, content, next, ttl];
+}
+
+function deleteIfUnchanged({ key, content, route }: Held<Request>): Command {
+  return route.session.facts?.comparesNatively
+    ? ['DELIFEQ', key, content]
+    : ['EVAL', DELETE_IF_EQUAL, '1', key, content];
+}
+
+function tokenIn(reply: RespReply): number {
+  return Buffer.isBuffer(reply) ? nonceOf(reply) : 0;
+}
+
+function isLease(bytes: Buffer, start: number, end: number): boolean {
+  return end - start > TOKEN_BYTES && bytes[start] === 0 && bytes.readUIntLE(start, TOKEN_BYTES) === 0;
+}
+
+function markLeases(values: Values): Records {
+  const { bytes, starts, ends } = values;
+  for (let index = 0; index < starts.length; index++) {
+    if (starts[index] >= 0 && isLease(bytes, starts[index], ends[index])) starts[index] = LEASED;
+  }
+  return values;
+}

@@ -1,0 +1,42 @@
+import { Parse } from '../../protocol/calls/reply.js';
+import { type Command, commandsRequest, parseReply, RespError, type RespReply } from '../../protocol/calls/resp.js';
+import type { Peer } from '../../transport/socket.js';
+import type { ServerAddress } from '../address.js';
+import type { RemovalListener } from '../store.js';
+import type { Converse } from '../watch.js';
+import { failureFor, isForbidden } from './errors.js';
+import { loginCommands } from './greeting.js';
+
+/** Channels span databases, so each has its own. */
+export function channelFor(database: number): string {
+  return `memlease:removed:${database}`;
+}
+
+export function announcement(database: number, keys: readonly string[]): Command {
+  return ['PUBLISH', channelFor(database), keys.join(' ')];
+}
+
+export function watchAnnouncements(address: ServerAddress, choosePeer: () => Peer): Converse {
+  return (listener) => {
+    const peer = choosePeer();
+    return {
+      peer,
+      opening: commandsRequest([...loginCommands(address), ['SUBSCRIBE', channelFor(address.database)]]),
+      ping: commandsRequest([['PING']]),
+      hear(bytes, start, end) {
+        const heard: RespReply[] = [];
+        const next = parseReply(bytes, start, end, heard);
+        if (next !== Parse.Incomplete) report(peer, heard[0], listener);
+        return next;
+      },
+    };
+  };
+}
+
+function report(peer: Peer, reply: RespReply, listener: RemovalListener): void {
+  if (isForbidden(reply)) listener.unsupported();
+  else if (reply instanceof RespError) throw failureFor(peer, reply);
+  else if (!Array.isArray(reply)) return;
+  else if (String(reply[0]) === 'subscribe') listener.connected();
+  else if (String(reply[0]) === 'message') for (const key of String(reply[2]).split(' ')) listener.removed(key);
+}
