@@ -4,7 +4,7 @@ import type { Values } from '../../protocol/calls/values.js';
 import type { ConnectionOptions } from '../../transport/connection.js';
 import { DatagramChannel, LONGEST_DATAGRAM_REQUEST } from '../../transport/datagrams.js';
 import type { Link } from '../../transport/link.js';
-import { closed, failureOf, misconfigured, type Peer } from '../../transport/socket.js';
+import { closed, misconfigured, type Peer } from '../../transport/socket.js';
 import { mergeParts, valuesOf } from '../records.js';
 import { ABSENT, LOST } from '../store.js';
 import { Kind, MetaBatch } from './commands.js';
