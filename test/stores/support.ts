@@ -1,11 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import { onTestFinished } from 'vitest';
+import { once } from 'node:events';
+import { type AddressInfo, createServer, type LookupFunction } from 'node:net';
+import { expect, onTestFinished } from 'vitest';
 import { randomToken, TOKEN_BYTES } from '../../src/core/token.js';
 import { parseServerUrl } from '../../src/stores/address.js';
 import { openStore, type StoreOptions } from '../../src/stores/open.js';
 import { ABSENT, LEASED, type Lease, LOST, type Store } from '../../src/stores/store.js';
 import { RequestWindow } from '../../src/transport/window.js';
-import { freePort } from '../support/processes.js';
+import { eventually, freePort } from '../support/processes.js';
 import { startMemcached } from '../support/servers.js';
 
 export const MINUTE = 60_000;
@@ -74,4 +76,33 @@ export function watchEvents(store: Store) {
 export async function startMemcachedWithUdp() {
   const port = await freePort();
   return startMemcached({ port, args: ['-U', `${port}`, '-m', '256'] });
+}
+
+export const failure = (code: string, words = '') => ({ code, message: expect.stringContaining(words) });
+export const UNREACHABLE = { code: 'UNREACHABLE' };
+
+/** Resolves every name to `address()`. */
+export function lookupOf(address: () => string): LookupFunction {
+  return (_name, _options, callback) => setImmediate(callback, null, [{ address: address(), family: 4 }]);
+}
+
+/** Repeats a call until it gets through, as routing does with a server that has failed. */
+export async function retrying<T>(call: () => Promise<T>) {
+  const wrapped = () =>
+    call()
+      .then((result) => [result])
+      .catch((error) => (error.code === 'UNREACHABLE' ? undefined : Promise.reject(error)));
+  return ((await eventually(wrapped, 'a call to get through')) as T[])[0];
+}
+
+/** A server that answers each write it receives with the next of `replies`. */
+export async function startScripted(replies: string[], scheme = 'memcached') {
+  const requests: string[] = [];
+  const server = createServer((socket) => {
+    socket.on('error', () => {});
+    socket.on('data', (bytes) => socket.write(replies[requests.push(bytes.toString('latin1')) - 1] ?? '', 'latin1'));
+  }).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  return { port, url: `${scheme}://127.0.0.1:${port}`, requests, stop: async () => server.close() };
 }

@@ -6,7 +6,7 @@ export type Direction = 'requests' | 'replies';
 export type Relay = Awaited<ReturnType<typeof startRelay>>;
 
 /** A loopback TCP relay to `targetPort` that a test can make misbehave. */
-export async function startRelay(targetPort: number, scheme = 'memcached') {
+export async function startRelay(targetPort: number, scheme = 'memcached', listen = { host: '127.0.0.1', port: 0 }) {
   const sockets = new Set<Socket>();
   const swallowed = new WeakSet<Socket>();
   const holding = { requests: false, replies: false };
@@ -43,14 +43,14 @@ export async function startRelay(targetPort: number, scheme = 'memcached') {
     const upstream = connect(relay.targetPort, '127.0.0.1');
     forward(client, upstream, 'requests');
     forward(upstream, client, 'replies');
-  }).listen(0, '127.0.0.1');
+  }).listen(listen);
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;
   const heldBytes = (direction: Direction) => Buffer.concat(held[direction].flatMap(({ bytes }) => bytes ?? []));
 
   const relay = {
     port,
-    url: `${scheme}://127.0.0.1:${port}`,
+    url: `${scheme}://${listen.host}:${port}`,
     /** Where new connections go. */
     targetPort,
     /** Set it to keep what arrives in `chunks`. */
