@@ -6,7 +6,9 @@ interface Suite {
 }
 
 /** Each suite is imported only when it runs, so that one's peers cannot slow or break another. */
-const SUITES: Record<string, () => Promise<Suite>> = {};
+const SUITES: Record<string, () => Promise<Suite>> = {
+  page: () => import('./page/suite.js'),
+};
 
 const [name, ...args] = process.argv.slice(2);
 if (name !== undefined && !Object.hasOwn(SUITES, name)) {
