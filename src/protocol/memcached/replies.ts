@@ -1,0 +1,92 @@
+import { type Output, Phrase } from '../output.js';
+import { ERRORS } from './errors.js';
+import { Byte } from './line.js';
+import { Flag } from './meta.js';
+import { Option, type Request } from './request.js';
+
+export const enum Reply {
+  /** Room for any reply but for its value. */
+  LineBytes = 1024,
+}
+
+/** How a command ended, in any of memcached's protocols. */
+export const enum Outcome {
+  Done,
+  NotStored,
+  Exists,
+  NotFound,
+  /** From here on they are errors. */
+  TooLarge,
+  NoMemory,
+  NotNumeric,
+}
+
+export const PHRASES = {
+  value: new Phrase('VALUE '),
+  end: new Phrase('END\r\n'),
+  stored: new Phrase('STORED\r\n'),
+  deleted: new Phrase('DELETED\r\n'),
+  touched: new Phrase('TOUCHED\r\n'),
+  metaValue: new Phrase('VA '),
+  metaMiss: new Phrase('EN'),
+  metaNoop: new Phrase('MN\r\n'),
+  noExpiry: new Phrase(' t-1'),
+} as const;
+
+const FAILURES = [ERRORS.tooLarge, ERRORS.noMemory, ERRORS.notNumeric];
+
+/** By `Outcome`. Success has a word for each command. */
+export const CLASSIC_OUTCOMES: readonly Phrase[] = [
+  PHRASES.stored,
+  ...['NOT_STORED\r\n', 'EXISTS\r\n', 'NOT_FOUND\r\n'].map((text) => new Phrase(text)),
+  ...FAILURES,
+];
+
+/** By `Outcome`. Flags follow the codes, but the errors are whole lines. */
+export const META_OUTCOMES: readonly Phrase[] = [
+  ...['HD', 'NS', 'EX', 'NF'].map((text) => new Phrase(text)),
+  ...FAILURES,
+];
+
+/** `VALUE <key> <flags> <length>`, without the end of the line. */
+export function writeValueHeader(output: Output, request: Request, clientFlags: number, length: number): void {
+  output.phrase(PHRASES.value);
+  output.copy(request.keySource, request.keyStart, request.keyLength);
+  output.byte(Byte.Space);
+  output.integer(clientFlags >>> 0);
+  output.byte(Byte.Space);
+  output.integer(length);
+}
+
+export function writeFlag(output: Output, flag: Flag): void {
+  output.byte(Byte.Space);
+  output.byte(flag);
+}
+
+export function writeNumberFlag(output: Output, flag: Flag, value: number): void {
+  writeFlag(output, flag);
+  output.integer(value);
+}
+
+/** Whole seconds, rounded up. */
+export function writeTtlFlag(output: Output, remainingMs: number): void {
+  if (remainingMs === Number.POSITIVE_INFINITY) output.phrase(PHRASES.noExpiry);
+  else writeNumberFlag(output, Flag.Ttl, secondsOf(remainingMs));
+}
+
+export function secondsOf(remainingMs: number): number {
+  return Math.min(Math.max(0, Math.ceil(Math.round(remainingMs) / 1000)), Number.MAX_SAFE_INTEGER);
+}
+
+/** The key as the request gave it. */
+export function writeKey(output: Output, request: Request): void {
+  const { keySource, keyStart, keyLength } = request;
+  if (request.has(Option.Base64)) output.text(keySource.bytes.toString('base64', keyStart, keyStart + keyLength));
+  else output.copy(keySource, keyStart, keyLength);
+}
+
+export function writeKeyFlag(output: Output, request: Request): void {
+  writeFlag(output, Flag.Key);
+  writeKey(output, request);
+  if (request.has(Option.Base64)) writeFlag(output, Flag.Base64);
+}

@@ -1,0 +1,103 @@
+import { copyBytes, Region } from '../core/region.js';
+
+const enum Room {
+  Initial = 256 * 1024,
+  /** A buffer that grew past this for one large reply is not kept. */
+  Kept = 4 * 1024 * 1024,
+}
+
+const enum Ascii {
+  Zero = 0x30,
+  /** CR and LF as one little-endian 16-bit word. */
+  LineEnd = 0x0a0d,
+}
+
+/** Fixed text, encoded once and padded so that it can be copied in whole words. */
+export class Phrase {
+  readonly words: Int32Array;
+  readonly length: number;
+
+  constructor(text: string) {
+    this.length = text.length;
+    this.words = new Int32Array(Math.ceil(text.length / 4));
+    Buffer.from(this.words.buffer).write(text, 'latin1');
+  }
+}
+
+/** Replies on their way to a socket. `reserve` makes room; the other methods, but for `text`, rely on it. */
+export class Output {
+  region: Region = Region.allocate(Room.Initial);
+  length = 0;
+  #capacity: number = Room.Initial;
+
+  reserve(bytes: number): void {
+    if (this.length + bytes > this.#capacity) this.#resize(Math.max(this.#capacity * 2, this.length + bytes));
+  }
+
+  clear(): void {
+    this.length = 0;
+    if (this.#capacity > Room.Kept) this.#resize(Room.Initial);
+  }
+
+  byte(value: number): void {
+    this.region.view.setUint8(this.length++, value);
+  }
+
+  endLine(): void {
+    this.region.view.setUint16(this.length, Ascii.LineEnd, true);
+    this.length += 2;
+  }
+
+  /** May write up to three bytes past its end. */
+  phrase({ words, length }: Phrase): void {
+    const { view } = this.region;
+    for (let at = 0; at < length; at += 4) view.setInt32(this.length + at, words[at >> 2], true);
+    this.length += length;
+  }
+
+  copy(source: Region, start: number, length: number): void {
+    copyBytes(source, start, this.region, this.length, length);
+    this.length += length;
+  }
+
+  /** A whole number from 0 to 2^53, in decimal. */
+  integer(value: number): void {
+    if (value < 10) this.byte(Ascii.Zero + value);
+    else if (value < 1e9) this.#digits(value | 0, digitCount(value | 0));
+    else {
+      const low = value % 1e9;
+      const high = ((value - low) / 1e9) | 0;
+      this.#digits(high, digitCount(high));
+      this.#digits(low | 0, 9);
+    }
+  }
+
+  /** One byte a character. */
+  text(text: string): void {
+    this.reserve(text.length);
+    this.length += this.region.bytes.write(text, this.length, 'latin1');
+  }
+
+  #digits(value: number, count: number): void {
+    const { view } = this.region;
+    for (let rest = value, at = this.length + count - 1; at >= this.length; at--) {
+      const tens = (rest / 10) | 0;
+      view.setUint8(at, Ascii.Zero + rest - tens * 10);
+      rest = tens;
+    }
+    this.length += count;
+  }
+
+  #resize(capacity: number): void {
+    const resized = Region.allocate(capacity);
+    copyBytes(this.region, 0, resized, 0, this.length);
+    this.region = resized;
+    this.#capacity = capacity;
+  }
+}
+
+function digitCount(value: number): number {
+  let count = 1;
+  for (let bound = 10; value >= bound; bound *= 10) count++;
+  return count;
+}

@@ -1,0 +1,51 @@
+import { copyBytes, type Region } from '../core/region.js';
+import type { BufferPool } from './buffers.js';
+
+/** Input that a connection has received and not yet served: `region[start, end)`. Most of the time there is none. */
+export class Backlog {
+  region: Region | undefined = undefined;
+  start = 0;
+  end = 0;
+  readonly #pool: BufferPool;
+
+  constructor(pool: BufferPool) {
+    this.#pool = pool;
+  }
+
+  get length(): number {
+    return this.end - this.start;
+  }
+
+  /** `expected` is how long the backlog is likely to get, so that it grows in one step. */
+  append(source: Region, from: number, length: number, expected = 0): void {
+    let { region } = this;
+    if (region === undefined || this.end + length > region.bytes.length) {
+      region = this.#move(Math.max(this.length + length, expected));
+    }
+    copyBytes(source, from, region, this.end, length);
+    this.end += length;
+  }
+
+  /** Moves what is left to a buffer of its own size. */
+  shrink(): void {
+    if (this.length > 0) this.#move(this.length);
+    else this.clear();
+  }
+
+  clear(): void {
+    if (this.region !== undefined) this.#pool.give(this.region);
+    this.region = undefined;
+    this.start = 0;
+    this.end = 0;
+  }
+
+  #move(capacity: number): Region {
+    const { length } = this;
+    const moved = this.#pool.take(capacity);
+    if (this.region !== undefined) copyBytes(this.region, this.start, moved, 0, length);
+    this.clear();
+    this.region = moved;
+    this.end = length;
+    return moved;
+  }
+}

@@ -1,0 +1,31 @@
+import { Region } from '../core/region.js';
+
+const enum Pool {
+  SmallestShift = 10,
+  KeptBytes = 8 * 1024 * 1024,
+}
+
+/** Recycles buffers in powers of two. Left to the garbage collector, tens of megabytes of dead ones would pile up. */
+export class BufferPool {
+  readonly #free: Region[][] = Array.from({ length: 33 }, () => []);
+  #keptBytes = 0;
+
+  take(bytes: number): Region {
+    const shift = Math.max(shiftOf(bytes), Pool.SmallestShift);
+    const recycled = this.#free[shift].pop();
+    if (recycled === undefined) return Region.allocate(2 ** shift);
+    this.#keptBytes -= recycled.bytes.length;
+    return recycled;
+  }
+
+  give(region: Region): void {
+    const { length } = region.bytes;
+    if (this.#keptBytes + length > Pool.KeptBytes) return;
+    this.#keptBytes += length;
+    this.#free[shiftOf(length)].push(region);
+  }
+}
+
+function shiftOf(bytes: number): number {
+  return 32 - Math.clz32(bytes - 1);
+}

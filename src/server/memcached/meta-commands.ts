@@ -1,0 +1,215 @@
+import { Region } from '../../core/region.js';
+import { Draft } from '../../engine/draft.js';
+import type { Engine } from '../../engine/engine.js';
+import { headBytes, type Item, Mark } from '../../engine/item.js';
+import type { Key } from '../../engine/key.js';
+import type { ItemReader, Shard } from '../../engine/shard.js';
+import { sizeClassOf } from '../../engine/size-classes.js';
+import { Byte } from '../../protocol/memcached/line.js';
+import { Flag } from '../../protocol/memcached/meta.js';
+import {
+  META_OUTCOMES,
+  Outcome,
+  PHRASES,
+  secondsOf,
+  writeFlag,
+  writeKey,
+  writeKeyFlag,
+  writeNumberFlag,
+  writeTtlFlag,
+} from '../../protocol/memcached/replies.js';
+import { Option, Request } from '../../protocol/memcached/request.js';
+import type { Output } from '../../protocol/output.js';
+import { Counter, type Counters } from '../counters.js';
+import type { CacheCommands } from './commands.js';
+import { expiryAfter, expiryOf } from './expiry.js';
+import { writeValue } from './value-writer.js';
+
+/** Which of a request's flags its reply answers. Each level includes those before it. */
+const enum Detail {
+  Echo,
+  Cas,
+  Ttl,
+  Item,
+}
+
+/** Answers the meta commands. As in memcached, flags take effect in the order given: `t` before `T` tells the old TTL. */
+export class MetaCommands implements ItemReader {
+  /** The input that the requests point into. */
+  input: Region = Region.allocate(0);
+  readonly #engine: Engine;
+  readonly #commands: CacheCommands;
+  readonly #counters: Counters;
+  readonly #output: Output;
+  readonly #placeholder = new Draft();
+  #request = new Request();
+  #replyStart = 0;
+  /** The item's expiry as of the flag being answered. */
+  #expiresAt = 0;
+  #wasCreated = false;
+  #isDueForRecache = false;
+
+  constructor(engine: Engine, commands: CacheCommands, counters: Counters, output: Output) {
+    this.#engine = engine;
+    this.#commands = commands;
+    this.#counters = counters;
+    this.#output = output;
+    this.#placeholder.marks = Mark.Placeholder;
+  }
+
+  get(request: Request, key: Key): void {
+    this.#request = request;
+    this.#replyStart = this.#output.length;
+    const shard = this.#engine.shardOf(key);
+    const onlyReads = !request.has(Option.NewTtl | Option.Recache | Option.ReturnHistory | Option.NoBump);
+    let isHit = onlyReads && shard.read(key, this);
+    const isSettled = isHit ? this.#output.length > this.#replyStart : onlyReads && !request.has(Option.Vivify);
+    if (!isSettled) {
+      shard.lock();
+      isHit = this.#getLocked(request, key, shard);
+      shard.unlock();
+    }
+    if (request.has(Option.NewTtl)) this.#counters.add(isHit ? Counter.TouchHits : Counter.TouchMisses);
+    else this.#counters.add(isHit ? Counter.GetHits : Counter.GetMisses);
+    if (isHit || request.has(Option.Quiet)) return;
+    this.#output.phrase(PHRASES.metaMiss);
+    this.#writeFlags(request, Detail.Echo, undefined);
+    this.#output.endLine();
+  }
+
+  /** Writes nothing for a stale item, whose lease can only be given out under the lock. */
+  take(item: Item): void {
+    if (!item.has(Mark.Stale)) this.#writeHit(this.#request, item, false);
+  }
+
+  discard(): void {
+    this.#output.length = this.#replyStart;
+  }
+
+  store(request: Request, key: Key): void {
+    this.#commands.result.cas = 0;
+    this.#writeOutcome(request, this.#commands.store(request, key, this.input), Detail.Cas);
+  }
+
+  delete(request: Request, key: Key): void {
+    this.#writeOutcome(request, this.#commands.delete(request, key), Detail.Echo);
+  }
+
+  calculate(request: Request, key: Key): void {
+    const outcome = this.#commands.calculate(request, key);
+    const { digits, wasCreated, formerExpiry } = this.#commands.result;
+    if (outcome !== Outcome.Done) this.#writeOutcome(request, outcome, Detail.Echo);
+    else if (wasCreated || !request.has(Option.Quiet)) {
+      this.#writeHitCode(request, digits.length);
+      this.#expiresAt = formerExpiry;
+      this.#wasCreated = wasCreated;
+      this.#writeFlags(request, Detail.Ttl, undefined);
+      this.#output.text(request.has(Option.ReturnValue) ? `\r\n${digits}\r\n` : '\r\n');
+    }
+  }
+
+  debug(request: Request, key: Key): void {
+    this.#counters.add(Counter.MetaDebugs);
+    const shard = this.#engine.shardOf(key);
+    const facts = this.#engine.withLocks([shard], () => {
+      const item = shard.find(key);
+      return item && this.#describe(item);
+    });
+    if (facts !== undefined) {
+      this.#output.text('ME ');
+      writeKey(this.#output, request);
+    }
+    this.#output.text(`${facts ?? 'EN'}\r\n`);
+  }
+
+  #describe(item: Item): string {
+    const ttl = item.expiresAt === Number.POSITIVE_INFINITY ? -1 : secondsOf(item.expiresAt - this.#engine.now);
+    const history = `la=${this.#idleSeconds(item)} cas=${item.cas} fetch=${item.wasRead ? 'yes' : 'no'}`;
+    return ` exp=${ttl} ${history} cls=${sizeClassOf(headBytes(item.shape)) + 1} size=${item.bytes}`;
+  }
+
+  #idleSeconds(item: Item): number {
+    return Math.max(0, Math.floor((this.#engine.now - item.lastUsedAt) / 1000));
+  }
+
+  #getLocked(request: Request, key: Key, shard: Shard): boolean {
+    const { now } = this.#engine;
+    let item = shard.find(key);
+    const creates = item === undefined && request.has(Option.Vivify);
+    if (creates) {
+      this.#placeholder.expiresAt = expiryAfter(request, 0, true, now);
+      item = shard.put(key, this.#placeholder);
+    }
+    if (item === undefined) return false;
+    if (this.#writeHit(request, item, creates)) shard.setLeaseState(item, (item.shape & Mark.LeaseState) | Mark.Leased);
+    if (creates) return true;
+    if (!request.has(Option.NoBump)) shard.recordRead(key, item);
+    if (request.has(Option.NewTtl)) shard.setExpiry(key, item, expiryOf(request.ttl, now));
+    return true;
+  }
+
+  /** Returns whether this reader has won the lease. */
+  #writeHit(request: Request, item: Item, wasCreated: boolean): boolean {
+    const output = this.#output;
+    const length = item.valueLength;
+    this.#writeHitCode(request, length);
+    this.#expiresAt = wasCreated ? Number.POSITIVE_INFINITY : item.expiresAt;
+    this.#wasCreated = wasCreated;
+    this.#isDueForRecache = false;
+    this.#writeFlags(request, Detail.Item, item);
+    const wins = !item.has(Mark.Leased) && (wasCreated || this.#isDueForRecache || item.has(Mark.Stale));
+    if (item.has(Mark.Leased)) writeFlag(output, Flag.Taken);
+    if (item.has(Mark.Stale)) writeFlag(output, Flag.Stale);
+    if (wins) writeFlag(output, Flag.Won);
+    output.endLine();
+    if (request.has(Option.ReturnValue)) writeValue(output, item, length);
+    return wins;
+  }
+
+  #writeHitCode(request: Request, length: number): void {
+    const returnsValue = request.has(Option.ReturnValue);
+    this.#output.phrase(returnsValue ? PHRASES.metaValue : META_OUTCOMES[Outcome.Done]);
+    if (returnsValue) this.#output.integer(length);
+  }
+
+  #writeOutcome(request: Request, outcome: Outcome, detail: Detail): void {
+    if (outcome === Outcome.Done && request.has(Option.Quiet)) return;
+    this.#output.phrase(META_OUTCOMES[outcome]);
+    if (outcome >= Outcome.TooLarge) return;
+    this.#writeFlags(request, detail, undefined);
+    this.#output.endLine();
+  }
+
+  #writeFlags(request: Request, detail: Detail, item: Item | undefined): void {
+    const { view } = this.input;
+    const { flagsEnd } = request;
+    for (let start = request.flagsStart, end = start; start < flagsEnd; start = ++end) {
+      while (end < flagsEnd && view.getUint8(end) !== Byte.Space) end++;
+      const flag = view.getUint8(start);
+      if (flag === Flag.Value) continue;
+      if (flag === Flag.Opaque) {
+        this.#output.byte(Byte.Space);
+        this.#output.copy(this.input, start, end - start);
+      } else if (flag === Flag.Key) writeKeyFlag(this.#output, request);
+      else if (flag === Flag.Cas && detail >= Detail.Cas) {
+        writeNumberFlag(this.#output, flag, item === undefined ? this.#commands.result.cas : item.cas);
+      } else if (detail >= Detail.Ttl) this.#answerFlag(flag, request, item);
+    }
+  }
+
+  #answerFlag(flag: Flag, request: Request, item: Item | undefined): void {
+    const output = this.#output;
+    const { now } = this.#engine;
+    if (flag === Flag.Ttl) writeTtlFlag(output, this.#expiresAt - now);
+    else if (flag === Flag.NewTtl) this.#expiresAt = expiryOf(request.ttl, now);
+    else if (flag === Flag.Vivify && this.#wasCreated) this.#expiresAt = expiryOf(request.vivifyTtl, now);
+    else if (item === undefined) return;
+    else if (flag === Flag.ClientFlags) writeNumberFlag(output, flag, item.flags >>> 0);
+    else if (flag === Flag.Size) writeNumberFlag(output, flag, item.valueLength);
+    else if (flag === Flag.WasHit) writeNumberFlag(output, flag, item.wasRead ? 1 : 0);
+    else if (flag === Flag.LastAccess) writeNumberFlag(output, flag, this.#idleSeconds(item));
+    else if (flag === Flag.Recache) {
+      this.#isDueForRecache = request.recacheTtl !== 0 && this.#expiresAt < expiryOf(request.recacheTtl, now);
+    }
+  }
+}

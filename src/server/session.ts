@@ -1,0 +1,26 @@
+import type { Region } from '../core/region.js';
+
+/** One connection's protocol. It writes its replies to the thread's `Output`. */
+export interface Session {
+  /**
+   * Answers the whole requests at the front of `input[start, end)`, for as long as `Peer.mayContinue` allows, and
+   * returns where it stopped. That may lie past `end`: the bytes up to there are then dropped as they arrive.
+   * The input is not the session's to keep.
+   */
+  serve(input: Region, start: number, end: number): number;
+  /** After `serve`: the most that the unfinished request can take, or 0 if it is short. */
+  readonly bytesWanted: number;
+  closed(): void;
+}
+
+/** A connection, as its session sees it. */
+export interface Peer {
+  /** Ask after each request. It sends the replies if there are many; false means that `serve` must return. */
+  mayContinue(): boolean;
+  /** Holds back later requests until the returned function is called, outside any `serve`, with this one's reply. */
+  defer(): (reply: Buffer) => void;
+  /** Sends bytes that nobody asked for, outside any `serve`. A client that falls too far behind is closed. */
+  push(bytes: Buffer): void;
+  /** Closes the connection once the replies so far are sent. */
+  end(): void;
+}
