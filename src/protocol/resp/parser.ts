@@ -1,0 +1,123 @@
+import type { Region } from '../../core/region.js';
+import { Ascii, Parse } from '../calls/reply.js';
+import { splitInline } from './inline.js';
+import { ProtocolError, type Request } from './request.js';
+
+const enum Limit {
+  InlineBytes = 65_536,
+  /** A sign and the digits of a 64-bit number. */
+  NumberBytes = 20,
+}
+
+const enum Header {
+  Malformed = -2,
+}
+
+export interface RequestLimits {
+  readonly arguments: number;
+  readonly argumentBytes: number;
+}
+
+export const DEFAULT_LIMITS: RequestLimits = { arguments: 2 ** 24, argumentBytes: Parse.LongestValue };
+
+/** Reads one connection's commands, as arrays of bulk strings or as inline text. */
+export class RequestParser {
+  limits: RequestLimits;
+  /** After `Parse.Incomplete`, how many bytes the request is known to take at least. */
+  bytesNeeded = 0;
+  /** How far an incomplete request has been checked, so that one that arrives in many reads is parsed only twice. */
+  #checkedBytes = 0;
+  #argumentsLeft = 0;
+  #number = 0;
+
+  constructor(limits: RequestLimits = DEFAULT_LIMITS) {
+    this.limits = limits;
+  }
+
+  /**
+   * Fills `request` from `source[start, end)` and returns the offset after it. An empty request has a `count` of 0 and
+   * gets no reply. After `Parse.Incomplete`, call again with the same request's bytes, which may have moved, or call
+   * `restart`. Throws `ProtocolError`.
+   */
+  parse(source: Region, start: number, end: number, request: Request): number {
+    const { bytes } = source;
+    this.bytesNeeded = end - start + 1;
+    if (start === end) return Parse.Incomplete;
+    if (bytes[start] !== Ascii.Star) return this.#parseInline(bytes, start, end, request);
+    if (this.#checkedBytes !== 0) {
+      const next = this.#readArguments(bytes, start, start + this.#checkedBytes, end, this.#argumentsLeft, undefined);
+      if (next === Parse.Incomplete) return next;
+      this.restart();
+    }
+    const first = this.#readHeader(bytes, start + 1, end);
+    if (first === Parse.Incomplete) return first;
+    if (first === Header.Malformed || this.#number > this.limits.arguments) {
+      throw new ProtocolError('invalid multibulk length');
+    }
+    request.reset(source);
+    return this.#readArguments(bytes, start, first, end, this.#number, request);
+  }
+
+  /** Forgets an incomplete request, so that parsing can go on from another. */
+  restart(): void {
+    this.#checkedBytes = 0;
+  }
+
+  #readArguments(bytes: Buffer, start: number, from: number, end: number, count: number, into?: Request): number {
+    let at = from;
+    for (let left = count; left > 0; left--) {
+      if (at === end) return this.#suspend(at - start, left);
+      if (bytes[at] !== Ascii.Dollar) throw new ProtocolError(`expected '$', got '${String.fromCharCode(bytes[at])}'`);
+      const data = this.#readHeader(bytes, at + 1, end);
+      if (data === Parse.Incomplete) return this.#suspend(at - start, left);
+      const length = this.#number;
+      if (data === Header.Malformed || length < 0 || length > this.limits.argumentBytes) {
+        throw new ProtocolError('invalid bulk length');
+      }
+      const next = data + length + 2;
+      if (next > end) {
+        this.bytesNeeded = next - start;
+        return this.#suspend(at - start, left);
+      }
+      if (bytes[next - 2] !== Ascii.Return || bytes[next - 1] !== Ascii.LineFeed) {
+        throw new ProtocolError('invalid CRLF in request');
+      }
+      into?.add(data, length);
+      at = next;
+    }
+    return at;
+  }
+
+  #suspend(checkedBytes: number, argumentsLeft: number): number {
+    this.#checkedBytes = checkedBytes;
+    this.#argumentsLeft = argumentsLeft;
+    return Parse.Incomplete;
+  }
+
+  /** Leaves a line's number in `#number`, and returns the offset after the line. */
+  #readHeader(bytes: Buffer, start: number, end: number): number {
+    const first = start < end && bytes[start] === Ascii.Minus ? start + 1 : start;
+    let number = 0;
+    let at = first;
+    for (; at < end; at++) {
+      const digit = bytes[at] - Ascii.Zero;
+      if (digit < 0 || digit > 9) break;
+      if (at - start === Limit.NumberBytes) return Header.Malformed;
+      // Anything this large is past every limit, and stopping here keeps the number a small integer.
+      number = number < 100_000_000 ? number * 10 + digit : 0x3fffffff;
+    }
+    if (at < end && (bytes[at] !== Ascii.Return || at === first)) return Header.Malformed;
+    if (at + 2 > end) return Parse.Incomplete;
+    if (bytes[at + 1] !== Ascii.LineFeed || (bytes[first] === Ascii.Zero && at > start + 1)) return Header.Malformed;
+    this.#number = first === start ? number : -number;
+    return at + 2;
+  }
+
+  #parseInline(bytes: Buffer, start: number, end: number, request: Request): number {
+    const length = bytes.subarray(start, Math.min(end, start + Limit.InlineBytes)).indexOf(Ascii.LineFeed);
+    if (length < 0 && end - start >= Limit.InlineBytes) throw new ProtocolError('too big inline request');
+    if (length < 0) return Parse.Incomplete;
+    request.assign(splitInline(bytes.toString('latin1', start, start + length)));
+    return start + length + 1;
+  }
+}
