@@ -8,6 +8,7 @@ interface Suite {
 /** Each suite is imported only when it runs, so that one's peers cannot slow or break another. */
 const SUITES: Record<string, () => Promise<Suite>> = {
   page: () => import('./page/suite.js'),
+  stores: () => import('./stores.js'),
 };
 
 const [name, ...args] = process.argv.slice(2);

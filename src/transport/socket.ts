@@ -77,7 +77,10 @@ export function failureOf(peer: Peer, error: unknown): MemleaseError {
   if (error instanceof MemleaseError) return error;
   if (error instanceof UnexpectedReply) {
     if (error.temporary) return unreachable(peer, `answered ${error.message}`);
-    return misconfigured(peer, `answered ${error.message}; check the URL's scheme and the server's version`);
+    return misconfigured(
+      peer,
+      `answered ${error.message}; check the URL's scheme, and the server's version and settings`,
+    );
   }
   const code = (error as NodeJS.ErrnoException).code ?? messageOf(error);
   if (/CERT|^ERR_(SSL|TLS|OSSL)|^UNABLE_TO/.test(code))

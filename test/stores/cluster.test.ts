@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { EPOCH_KEY } from '../../src/core/token.js';
 import { slotOf } from '../../src/stores/redis/slots.js';
 import { describeWith } from '../support/needs.js';
@@ -76,6 +76,18 @@ describeWith(['redis-server'], 'Redis Cluster', () => {
     for (const node of [target, source]) await redisCommand(node, 'CLUSTER', 'SETSLOT', slot, 'NODE', target.id);
     expect(await readAll(store, [moved, staying])).toEqual(['absent', records[1]]);
     expect(await store.tokens([EPOCH_KEY], MINUTE)).toEqual(epoch);
+  });
+
+  it('fails every call while one primary is silent, so that a probe finds it down', async () => {
+    const [silent, healthy] = awayFromEpoch();
+    const store = storeAt(cluster.url, { timeoutMs: 250 });
+    await retrying(() => store.read([EPOCH_KEY]));
+    silent.freeze();
+    onTestFinished(() => void silent.thaw());
+    await expect(store.read([keyOn(silent)])).rejects.toMatchObject(failure('UNREACHABLE', `:${silent.port})`));
+    await expect(store.read([keyOn(healthy)])).rejects.toMatchObject(UNREACHABLE);
+    silent.thaw();
+    expect(await retrying(() => readOne(store, keyOn(silent)))).toBe('absent');
   });
 
   it('never returns the old epoch together with an entry from a promoted replica', async () => {

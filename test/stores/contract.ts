@@ -194,7 +194,7 @@ export function storeContract({ open, pushes }: Subject) {
   it('expires what is short-lived, and keeps what was renewed or extended', async () => {
     const store = open();
     const [renewed, extended, notShortened, replaced, record, lease, token] = newKeys(7);
-    const short = 900.5;
+    const short = 600.5;
     const kept = await win(store, renewed, short);
     expect(await store.renew([kept], MINUTE)).toEqual([true]);
     const tokens = [...(await store.tokens([extended], short)), ...(await store.tokens([notShortened], MINUTE))];

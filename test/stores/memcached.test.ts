@@ -1,9 +1,12 @@
 import { randomBytes } from 'node:crypto';
+import { connect } from 'node:net';
 import { expect, it } from 'vitest';
+import { EPOCH_KEY } from '../../src/core/token.js';
 import { expiryFor } from '../../src/stores/memcached/commands.js';
 import { describeWith } from '../support/needs.js';
+import { eventually } from '../support/processes.js';
 import { startRelay } from '../support/relay.js';
-import { startMemcached } from '../support/servers.js';
+import { startMemcached, startMemlease } from '../support/servers.js';
 import {
   during,
   failure,
@@ -18,6 +21,7 @@ import {
   startScripted,
   storeAt,
   UNREACHABLE,
+  watchEvents,
   win,
 } from './support.js';
 
@@ -51,6 +55,20 @@ it.each([
 ])('fails a read that is answered with %j', async (reply, code) => {
   const server = await during(startScripted([reply]));
   await expect(storeAt(server.url).read(['key'])).rejects.toMatchObject(failure(code, reply.split('\r')[0]));
+});
+
+it("reports our server's flush as the epoch's removal, and a silently dead watch", async () => {
+  const server = await during(startMemlease());
+  const relay = await during(startRelay(server.port));
+  const events = watchEvents(storeAt(relay.url, { timeoutMs: 400 }));
+  const reaches = (count: number) => eventually(() => events.length >= count, `event ${count}`);
+  await reaches(1);
+  relay.blackhole();
+  relay.release();
+  await reaches(3);
+  connect(server.port, '127.0.0.1').end('flush_all\r\n').resume();
+  await reaches(4);
+  expect(events).toEqual(['connected', 'interrupted', 'connected', `removed ${EPOCH_KEY}`]);
 });
 
 describeWith(['memcached'], 'the memcached store', () => {

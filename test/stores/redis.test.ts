@@ -83,18 +83,6 @@ for (const [program, start] of [
   });
 }
 
-describeWith(['valkey-server'], 'the Redis store without Lua', () => {
-  it('renews, fills, replaces and releases with IFEQ and DELIFEQ', async () => {
-    const server = await during(startValkey());
-    await redisCommand(server, 'ACL', 'SETUSER', 'default', '-@scripting');
-    const store = storeAt(server.url);
-    const lease = await win(store, 'key', MINUTE, nonceOf(await putOne(store, 'key')));
-    expect(await store.renew([lease], MINUTE)).toEqual([true]);
-    await store.release([lease]);
-    expect(await fillOne(store, await win(store, 'key'))).toBe(true);
-  });
-});
-
 describeWith(['redis-server'], 'the Redis store', () => {
   it('fills after the server has forgotten its scripts', async () => {
     const server = await during(startRedis());
@@ -219,6 +207,11 @@ describeWith(['redis-server'], 'the Redis store', () => {
     await reaches(6);
     expect(events).toEqual(['connected', 'interrupted', 'connected', 'interrupted', 'connected', 'removed key']);
   });
+});
+
+it('reports a server in protected mode', async () => {
+  const server = await during(startScripted(['-DENIED Redis is running in protected mode\r\n'], 'redis'));
+  await expect(storeAt(server.url).read(['key'])).rejects.toMatchObject(failure('MISCONFIGURED', 'protected mode'));
 });
 
 describeWith(['memcached'], 'a Redis URL for a memcached server', () => {

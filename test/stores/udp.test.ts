@@ -49,7 +49,7 @@ describeWith(['memcached'], 'reads over UDP', () => {
     const direct = storeAt(server.url);
     const records = await Promise.all(keys.map((key, at) => putOne(direct, key, newRecord(`${at}`.repeat(sizes[at])))));
     const window = new RequestWindow();
-    const store = storeAt((await during(startMeddler(count, order))).url, { udp: true, timeoutMs: 600, window });
+    const store = storeAt((await during(startMeddler(count, order))).url, { udp: true, timeoutMs: 400, window });
     const answers = await readAll(store, keys);
     const shrank = window.size < new RequestWindow().size;
     expect(await readAll(store, keys)).toEqual(records);

@@ -51,7 +51,7 @@ export async function startRedisCluster(start = startRedis) {
       const replica = await startNode();
       nodes.push(replica);
       for (const node of primaries) await meet(replica, node);
-      await says(replica, ['CLUSTER', 'INFO'], 'cluster_state:ok');
+      await says(replica, ['CLUSTER', 'NODES'], primary.id);
       await redisCommand(replica, 'CLUSTER', 'REPLICATE', primary.id);
       await says(replica, ['INFO', 'replication'], 'master_link_status:up');
       for (const node of primaries) await says(node, ['CLUSTER', 'NODES'], `slave ${primary.id}`);

@@ -62,7 +62,10 @@ export function parseReply(bytes: Buffer, start: number, end: number, into: Resp
 }
 
 export function errorAt(bytes: Buffer, line: number, next: number): RespError {
-  return new RespError(textOf(bytes, line, next));
+  const error = new RespError(textOf(bytes, line, next));
+  // Protected mode says this once and hangs up, so the other replies will never come.
+  if (error.message.startsWith('DENIED')) throw new UnexpectedReply(bytes, line, next);
+  return error;
 }
 
 const OK_LINE = Buffer.from('+OK\r\n');

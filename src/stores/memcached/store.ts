@@ -79,7 +79,10 @@ export class MemcachedStore implements Store {
   renew(leases: readonly Lease[], leaseMs: number): Promise<boolean[]> {
     const all = leases as readonly CasLease[];
     const renewal = this.#renewAfter(renewalsOf(all), all, expiryFor(leaseMs));
-    const settled = renewal.catch(() => {});
+    const forget = (): void => {
+      for (const lease of all) if (lease.renewal === settled) lease.renewal = undefined;
+    };
+    const settled = renewal.then(forget, forget);
     for (const lease of all) lease.renewal = settled;
     return renewal;
   }
@@ -87,7 +90,7 @@ export class MemcachedStore implements Store {
   async fill(fills: readonly Fill[]): Promise<boolean[]> {
     const leases = fills.map((fill) => fill.lease as CasLease);
     const manifests = await this.#chunkLargeFills(fills);
-    await renewalsOf(leases);
+    while (leases.some(isRenewing)) await renewalsOf(leases);
     const replies = await this.#useLeases(leases, (batch, lease, index) => {
       const { record, ttlMs } = fills[index];
       if (manifests.has(index) && !manifests.get(index)) batch.add(`md ${lease.key} C${lease.cas}`);
@@ -107,8 +110,9 @@ export class MemcachedStore implements Store {
   }
 
   async release(leases: readonly Lease[]): Promise<void> {
-    await renewalsOf(leases as readonly CasLease[]);
-    await this.#useLeases(leases as readonly CasLease[], (batch, lease) => {
+    const all = leases as readonly CasLease[];
+    while (all.some(isRenewing)) await renewalsOf(all);
+    await this.#useLeases(all, (batch, lease) => {
       batch.add(`md ${lease.key} C${lease.cas}`);
       lease.cas = undefined;
     });
@@ -219,6 +223,10 @@ function newLease(key: string, connection: Connection, cas: string): CasLease {
 
 function stands(lease: CasLease): boolean {
   return lease.cas !== undefined && lease.connection.isOpen;
+}
+
+function isRenewing(lease: CasLease): boolean {
+  return lease.renewal !== undefined;
 }
 
 /** A command sent during a renewal would carry the CAS value that the renewal replaces, so it waits for this. */

@@ -42,8 +42,6 @@ export class Cluster implements Deployment {
   readonly #nodes = new Map<Peer, Node>();
   #isLayoutInDoubt = true;
   #refreshing: Promise<void> | undefined;
-  /** Pending while the primaries are first being verified. */
-  #introductions: Promise<unknown> | undefined;
   #isClosed = false;
 
   constructor(peer: Peer, address: ServerAddress, options: ConnectionOptions) {
@@ -154,8 +152,8 @@ export class Cluster implements Deployment {
         if (!isRedirect(error)) continue;
         wasRedirected = true;
         const target = this.#layout.follow(error, node.session.peer);
-        // One slot seldom moves alone.
-        if (error.code === 'MOVED') this.#isLayoutInDoubt = true;
+        // A new primary means a failover or a new node, and many more slots have moved than this one.
+        if (!this.#nodes.get(target)?.session.connection.isOpen) this.#isLayoutInDoubt = true;
         if (error.code === 'ASK') importers.set(keys[indexes[index]], target);
         else importers.delete(keys[indexes[index]]);
       }
@@ -167,19 +165,22 @@ export class Cluster implements Deployment {
     this.checkOpen();
     this.#refreshing ??= this.#layout
       .refresh()
-      .then(() => this.#adoptLayout())
+      .then(() => this.#verifyPrimaries())
       .finally(() => {
         this.#refreshing = undefined;
       });
     return this.#refreshing;
   }
 
-  #adoptLayout(): void {
-    this.#isLayoutInDoubt = false;
+  /**
+   * The cluster is up or down as a whole, so a probe of any key fails until every primary answers. Otherwise callers
+   * would be let in again, to wait on the dead one.
+   */
+  async #verifyPrimaries(): Promise<void> {
     const primaries = this.#layout.primaries();
     for (const [peer, { session }] of this.#nodes) if (!primaries.has(peer)) session.retire();
-    // The first client to meet a node removes the epoch, so on a new cluster all are met before anything is stored.
-    this.#introductions ??= Promise.allSettled([...primaries].map((peer) => this.#verify(this.#nodeAt(peer))));
+    await Promise.all([...primaries].map((peer) => this.#verify(this.#nodeAt(peer))));
+    this.#isLayoutInDoubt = false;
   }
 
   #nodeAt(peer: Peer): Node {
@@ -200,7 +201,6 @@ export class Cluster implements Deployment {
 
   async #verifyAll(groups: readonly Group[]): Promise<void> {
     if (!groups.every(({ node }) => node.isVerified)) await Promise.all(groups.map(({ node }) => this.#verify(node)));
-    await this.#introductions;
     for (const { session } of groups.map(({ node }) => node)) {
       if (!session.facts || !session.recheckIfDue()) continue;
       this.#runBesideEpoch([keepRecord(historyKeyFor(session.peer), session.facts.history)]).catch(() => {});
