@@ -6,4 +6,5 @@ export { type ErrorCode, MemleaseError } from './core/errors.js';
 export type { Duration, Size } from './core/units.js';
 export type { Invalidation, Undelivered } from './routing/fleet.js';
 export type { PoolOptions, TopologyOptions } from './routing/topology.js';
+export { readTopologyFile } from './routing/topology-file.js';
 export type { SharedMemory } from './stores/embedded.js';

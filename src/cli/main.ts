@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { MemleaseError } from '../core/errors.js';
+import { addCheckCommand } from './check.js';
 import { addServeCommand } from './serve.js';
 import { VERSION } from './version.js';
 
@@ -17,6 +18,7 @@ const program = new Command('memlease')
 
 // Each command imports its own code when it runs, so that none pays for the others.
 addServeCommand(program);
+addCheckCommand(program);
 
 try {
   await program.parseAsync();

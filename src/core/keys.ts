@@ -73,9 +73,12 @@ export function noteKey(namespace: string, name: string): string {
   return entryKey(familyPrefix(namespace, '#note'), name);
 }
 
+/** The same in every namespace, so that a router can tell these keys from the application's. */
+export const TENURE_PREFIX = 'memlease:#tenure:';
+
 /** Where each server records which keys of a pool it has been responsible for. */
 export function tenureKey(namespace: string, pool: string): string {
-  return entryKey(familyPrefix(namespace, '#tenure'), pool);
+  return entryKey(TENURE_PREFIX, [namespace, pool]);
 }
 
 /** The token that stands for an entry in the entries built from it. The braces keep it on the entry's server. */

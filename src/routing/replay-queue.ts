@@ -36,8 +36,12 @@ export class ReplayQueue {
     this.add(later);
   }
 
+  peek(): string[] {
+    return [...this.#keys];
+  }
+
   take(): string[] {
-    const keys = [...this.#keys];
+    const keys = this.peek();
     this.#keys.clear();
     this.#bytes = 0;
     return keys;

@@ -11,9 +11,20 @@ const FIRST_PROBE_MS = 50;
 const LONGEST_PROBE_MS = 2000;
 const KEYS_PER_REMOVAL = 2000;
 
+/** Keeps one server's queue across a crash of this process. */
+export interface Journal {
+  /** What the server is still owed. */
+  owed(): readonly string[];
+  /** Resolves once the keys would survive a crash. */
+  record(keys: readonly string[]): Promise<void>;
+  /** Everything recorded so far has been delivered. */
+  clear(): void;
+}
+
 export interface ServerOptions {
   readonly clock: Clock;
   readonly maxQueueBytes?: number;
+  journalFor?(address: ServerAddress): Journal;
   /** Called with the cause when the server goes down, and with none when it is back. */
   onHealth(server: Server, cause?: Error): void;
 }
@@ -31,6 +42,7 @@ export class Server {
   readonly store: Store;
   readonly #options: ServerOptions;
   readonly #queue: ReplayQueue;
+  readonly #journal: Journal | undefined;
   readonly #admissions: (() => Promise<void>)[] = [];
   readonly #inFlight = new InFlight();
   readonly #removals: TickBatch<string, boolean>;
@@ -49,6 +61,11 @@ export class Server {
     this.#options = options;
     this.#queue = new ReplayQueue(options.maxQueueBytes);
     this.#removals = new TickBatch(options.clock, (keys) => this.#deliver(keys));
+    this.#journal = options.journalFor?.(address);
+    this.#queue.add(this.#journal?.owed() ?? []);
+    if (this.#queue.size === 0) return;
+    this.#health = 'down';
+    this.#scheduleProbe();
   }
 
   get health(): Health {
@@ -124,21 +141,24 @@ export class Server {
     // While replaying, new keys go straight out. Were they queued, a busy writer could keep the queue from ever emptying.
     if (this.#health !== 'down') {
       try {
-        await this.#remove(keys);
-        return true;
+        return await this.#remove(keys);
       } catch (error) {
         this.markDown(error);
       }
     }
     this.#queue.add(keys);
+    if (this.#journal) await this.#journal.record(keys);
     if (this.#misconfiguration) throw this.#misconfiguration;
     return false;
   }
 
-  async #remove(keys: readonly string[]): Promise<void> {
+  /** False if the server is a router that has queued some of them itself. */
+  async #remove(keys: readonly string[]): Promise<boolean> {
+    let isApplied = true;
     for (let from = 0; from < keys.length; from += KEYS_PER_REMOVAL) {
-      await this.store.remove(keys.slice(from, from + KEYS_PER_REMOVAL));
+      if ((await this.store.remove(keys.slice(from, from + KEYS_PER_REMOVAL))) === 'queued') isApplied = false;
     }
+    return isApplied;
   }
 
   async #replay(): Promise<void> {
@@ -152,6 +172,7 @@ export class Server {
     } finally {
       this.#replayingKeys -= keys.length;
     }
+    if (this.queued === 0) this.#journal?.clear();
   }
 
   /** One probe at a time: `#probe` stays set until its attempt is over. */

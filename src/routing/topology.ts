@@ -20,6 +20,10 @@ export interface PoolOptions {
   placement?: Placement;
   /** Send gets to memcached servers over UDP. */
   udp?: boolean;
+  /** For `memlease route`: keys that begin with one of these go to this pool. The longest match wins. */
+  prefixes?: readonly string[];
+  /** For `memlease route`: never empty these servers, even when they may hold values that were deleted. */
+  neverFlush?: boolean;
 }
 
 /** The top level describes the default pool. */
@@ -39,6 +43,8 @@ export interface PoolLayout {
   readonly previous: readonly ServerAddress[];
   readonly placement: Placement;
   readonly udp: boolean;
+  readonly prefixes: readonly string[];
+  readonly neverFlush: boolean;
 }
 
 export interface Topology {
@@ -61,6 +67,8 @@ const poolSchema = z.strictObject({
   previous: urls.default([]),
   placement: z.enum(['libmemcached', 'twemproxy']).default('libmemcached'),
   udp: z.boolean().default(false),
+  prefixes: z.array(z.string().min(1, 'must not be empty')).default([]),
+  neverFlush: z.boolean().default(false),
 });
 
 export const topologySchema = poolSchema.extend({
@@ -74,6 +82,7 @@ type Path = readonly PropertyKey[];
 export function parseTopology(input: unknown): Topology {
   const options = checkOptions(topologySchema, input);
   const pools = new Map([[DEFAULT_POOL, parsePool(options, [])]]);
+  checkPrefixes(options);
   for (const [name, pool] of Object.entries(options.pools)) {
     if (name === DEFAULT_POOL) refuse(['pools', name], 'is the top level itself; give this pool another name');
     pools.set(name, parsePool(pool, ['pools', name]));
@@ -87,6 +96,15 @@ export function parseTopology(input: unknown): Topology {
 
 function refuse(path: Path, complaint: string): never {
   throw new OptionError(path, `${fieldName(path)} ${complaint}`);
+}
+
+function checkPrefixes(options: z.output<typeof topologySchema>): void {
+  const seen = new Map<string, Path>();
+  const check = (prefixes: readonly string[], path: Path): void => {
+    for (const [index, prefix] of prefixes.entries()) claim(seen, JSON.stringify(prefix), [...path, 'prefixes', index]);
+  };
+  check(options.prefixes, []);
+  for (const [name, { prefixes }] of Object.entries(options.pools)) check(prefixes, ['pools', name]);
 }
 
 function parsePool(pool: z.output<typeof poolSchema>, path: Path): PoolLayout {
@@ -111,6 +129,8 @@ function parsePool(pool: z.output<typeof poolSchema>, path: Path): PoolLayout {
     previous: parseList(pool.previous, [...path, 'previous'], new Map()),
     placement: pool.placement,
     udp: pool.udp,
+    prefixes: pool.prefixes,
+    neverFlush: pool.neverFlush,
   };
 }
 

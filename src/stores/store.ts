@@ -94,8 +94,11 @@ export interface Store {
   /** Stores records with no lease and no condition. */
   put(writes: readonly Write[]): Promise<void>;
 
-  /** Removes whatever the keys hold, leases included. `key` goes before `{key}` when they are given in that order. */
-  remove(keys: readonly string[]): Promise<void>;
+  /**
+   * Removes whatever the keys hold, leases included. `key` goes before `{key}` when they are given in that order.
+   * `'queued'` comes from a router that has spooled some of them for a server that it cannot reach.
+   */
+  remove(keys: readonly string[]): Promise<void> | Promise<'queued' | undefined>;
 
   /** Reports removals made by any process, until the store is closed. It reconnects by itself. */
   watch(listener: RemovalListener): void;

@@ -17,6 +17,7 @@ const enum Flag {
   Cas = 99, // c
   ClientFlags = 102, // f
   Opaque = 79, // O
+  Queued = 81, // Q
   Ttl = 116, // t
   Won = 87, // W
 }
@@ -31,6 +32,8 @@ export class MetaReply {
   /** The request's `O` flag, where that is a number. */
   opaque = -1;
   won = false;
+  /** A router has spooled this delete. */
+  queued = false;
   value: Buffer = NO_BYTES;
   /** The line of a `ServerError`. */
   error = '';
@@ -89,5 +92,6 @@ function readFlags(reply: MetaReply, bytes: Buffer, start: number, end: number):
     else if (letter === Flag.Opaque) reply.opaque = decimalAt(bytes, flag + 1);
     else if (letter === Flag.Ttl) reply.ttl = decimalAt(bytes, flag + 1);
     else if (letter === Flag.Won) reply.won = true;
+    else if (letter === Flag.Queued) reply.queued = true;
   }
 }

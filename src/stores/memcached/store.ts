@@ -147,8 +147,10 @@ export class MemcachedStore implements Store {
     if (tooLarge.length > 0) await this.put(tooLarge);
   }
 
-  async remove(keys: readonly string[]): Promise<void> {
-    this.#checkDelivered(await askEach(this.#link.connection(), keys, (key) => `md ${key}`));
+  async remove(keys: readonly string[]): Promise<'queued' | undefined> {
+    const replies = await askEach(this.#link.connection(), keys, (key) => `md ${key}`);
+    this.#checkDelivered(replies);
+    return replies.some((reply) => reply.queued) ? 'queued' : undefined;
   }
 
   watch(listener: RemovalListener): void {
