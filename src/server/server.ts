@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { createEngineMemory } from '../engine/memory.js';
+import { bindPort, listenError } from '../transport/inbound/listener.js';
 import { Counters } from './counters.js';
-import { bindPort, listenError } from './listener.js';
 import type { ServerSettings, SharedState } from './settings.js';
 import { ServerThread } from './thread.js';
 import type { WorkerData } from './worker.js';

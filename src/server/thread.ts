@@ -4,14 +4,14 @@ import { Engine } from '../engine/engine.js';
 import { Sweeper } from '../engine/sweeper.js';
 import { Topic, TopicId } from '../engine/topic.js';
 import { Output } from '../protocol/output.js';
-import { BUDGET_LIMITS, BufferBudget } from './budget.js';
-import { BufferPool } from './buffers.js';
-import { Connection, type ConnectionHost, Traffic } from './connection.js';
+import { BUDGET_LIMITS, BufferBudget } from '../transport/inbound/budget.js';
+import { BufferPool } from '../transport/inbound/buffers.js';
+import { Connection, type ConnectionHost, Traffic } from '../transport/inbound/connection.js';
+import { Listener } from '../transport/inbound/listener.js';
+import type { Peer, Session } from '../transport/inbound/session.js';
 import { Counter, Counters } from './counters.js';
-import { Listener } from './listener.js';
 import { TextService } from './memcached/text-service.js';
 import { TextSession } from './memcached/text-session.js';
-import type { Peer, Session } from './session.js';
 import type { SharedState } from './settings.js';
 
 /** A thread accepts while it has at most this many times the connections of the least loaded one. */
@@ -49,6 +49,18 @@ export class ServerThread implements ConnectionHost {
     });
     this.#listeners.push(listener);
     this.#takeTurn();
+  }
+
+  countRead(bytes: number): void {
+    this.counters.add(Counter.BytesRead, bytes);
+  }
+
+  countWritten(bytes: number): void {
+    this.counters.add(Counter.BytesWritten, bytes);
+  }
+
+  countDropped(): void {
+    this.counters.add(Counter.DroppedConnections);
   }
 
   /** Stops accepting and closes every connection. Replies that the kernel has taken are still delivered. */

@@ -1,4 +1,4 @@
-import type { Peer } from '../session.js';
+import type { Peer } from '../../transport/inbound/session.js';
 import type { CacheCommands } from './commands.js';
 import { STATS_GROUPS, type StatsSource, versionOf } from './stats.js';
 

@@ -1,7 +1,7 @@
 import type { Key } from '../../engine/key.js';
 import type { EngineMemory } from '../../engine/memory.js';
 import { Topic, TopicId } from '../../engine/topic.js';
-import type { Peer } from '../session.js';
+import type { Peer } from '../../transport/inbound/session.js';
 
 /** The stream behind `watch invalidations`. Its lines travel between threads as text, one message for each read. */
 export class Invalidations {

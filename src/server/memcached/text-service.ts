@@ -6,8 +6,8 @@ import { CLASSIC_OUTCOMES, Outcome, PHRASES, Reply } from '../../protocol/memcac
 import { Command, Option, type Request } from '../../protocol/memcached/request.js';
 import { Batch, type Progress, TextParser } from '../../protocol/memcached/text-parser.js';
 import type { Output, Phrase } from '../../protocol/output.js';
+import type { Peer } from '../../transport/inbound/session.js';
 import type { Counters } from '../counters.js';
-import type { Peer } from '../session.js';
 import type { ServerSettings, SharedState } from '../settings.js';
 import { type AdminContext, runAdmin } from './admin.js';
 import { CacheCommands } from './commands.js';

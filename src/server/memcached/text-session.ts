@@ -1,6 +1,6 @@
 import type { Region } from '../../core/region.js';
 import { Progress } from '../../protocol/memcached/text-parser.js';
-import type { Peer, Session } from '../session.js';
+import type { Peer, Session } from '../../transport/inbound/session.js';
 import type { TextService } from './text-service.js';
 
 /** The little that the text protocol keeps for each connection. */

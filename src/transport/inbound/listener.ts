@@ -4,7 +4,7 @@ import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import net from 'node:net';
 import { getSystemErrorName } from 'node:util';
-import { MemleaseError } from '../core/errors.js';
+import { MemleaseError } from '../../core/errors.js';
 
 const BACKLOG = 4096;
 

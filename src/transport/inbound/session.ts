@@ -1,4 +1,4 @@
-import type { Region } from '../core/region.js';
+import type { Region } from '../../core/region.js';
 
 /** One connection's protocol. It writes its replies to the thread's `Output`. */
 export interface Session {
@@ -10,6 +10,8 @@ export interface Session {
   serve(input: Region, start: number, end: number): number;
   /** After `serve`: the most that the unfinished request can take, or 0 if it is short. */
   readonly bytesWanted: number;
+  /** Replies are still to come by `Peer.flush`, so a connection that has ended stays open for them. */
+  readonly owesReplies?: boolean;
   closed(): void;
 }
 
@@ -19,6 +21,8 @@ export interface Peer {
   mayContinue(): boolean;
   /** Holds back later requests until the returned function is called, outside any `serve`, with this one's reply. */
   defer(): (reply: Buffer) => void;
+  /** Sends what has been written to the `Output` outside any `serve`. */
+  flush(): void;
   /** Sends bytes that nobody asked for, outside any `serve`. A client that falls too far behind is closed. */
   push(bytes: Buffer): void;
   /** Closes the connection once the replies so far are sent. */

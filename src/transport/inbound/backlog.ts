@@ -1,4 +1,4 @@
-import { copyBytes, type Region } from '../core/region.js';
+import { copyBytes, type Region } from '../../core/region.js';
 import type { BufferPool } from './buffers.js';
 
 /** Input that a connection has received and not yet served: `region[start, end)`. Most of the time there is none. */

@@ -1,4 +1,4 @@
-import { Region } from '../core/region.js';
+import { Region } from '../../core/region.js';
 
 const enum Pool {
   SmallestShift = 10,

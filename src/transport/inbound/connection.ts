@@ -1,11 +1,10 @@
 import { writeSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { copyBytes, Region } from '../core/region.js';
-import type { Output } from '../protocol/output.js';
+import { copyBytes, Region } from '../../core/region.js';
+import type { Output } from '../../protocol/output.js';
 import { Backlog } from './backlog.js';
 import type { BufferBudget, Holder } from './budget.js';
 import type { BufferPool } from './buffers.js';
-import { Counter, type Counters } from './counters.js';
 import type { Peer, Session } from './session.js';
 
 export const enum Traffic {
@@ -32,7 +31,9 @@ export interface ConnectionHost {
   readonly output: Output;
   readonly pool: BufferPool;
   readonly budget: BufferBudget;
-  readonly counters: Counters;
+  countRead(bytes: number): void;
+  countWritten(bytes: number): void;
+  countDropped(): void;
 }
 
 /**
@@ -69,7 +70,7 @@ export class Connection implements Peer, Holder {
 
   /** Takes `input[0, length)`, which is overwritten after this call. */
   receive(input: Region, length: number): void {
-    this.#host.counters.add(Counter.BytesRead, length);
+    this.#host.countRead(length);
     let start = Math.min(this.#bytesToSkip, length);
     this.#bytesToSkip -= start;
     if (this.#backlog.length === 0 && this.#stalls === Stall.None) {
@@ -102,6 +103,11 @@ export class Connection implements Peer, Holder {
     };
   }
 
+  flush(): void {
+    this.#flush();
+    this.#settle();
+  }
+
   push(bytes: Buffer): void {
     if (this.#unsentBytes > Traffic.MaxUnreadPushBytes) this.drop();
     else if ((this.#stalls & Stall.Ended) === 0) this.#send(new Region(bytes), bytes.length);
@@ -118,7 +124,7 @@ export class Connection implements Peer, Holder {
   }
 
   drop(): void {
-    if (!this.#socket.destroyed) this.#host.counters.add(Counter.DroppedConnections);
+    if (!this.#socket.destroyed) this.#host.countDropped();
     this.#abort();
   }
 
@@ -160,7 +166,7 @@ export class Connection implements Peer, Holder {
     const held = this.#backlog.length + this.#unsentBytes;
     if (held > 0 || this.#isInBudget) budget.hold(this, held);
     this.#isInBudget = held > 0;
-    if (this.#stalls === Stall.Ended) socket.destroy();
+    if (this.#stalls === Stall.Ended && !this.#session.owesReplies) socket.destroy();
     else if (this.#stalls !== Stall.None && this.#backlog.length > 0) socket.pause();
     else if (socket.isPaused()) socket.resume();
   }
@@ -175,8 +181,8 @@ export class Connection implements Peer, Holder {
   /** What the kernel does not take at once is copied, so `source` is free again afterwards. */
   #send(source: Region, length: number): void {
     if (this.#socket.destroyed) return;
-    const { pool, counters } = this.#host;
-    counters.add(Counter.BytesWritten, length);
+    const { pool } = this.#host;
+    this.#host.countWritten(length);
     const sent = this.#unsentBytes === 0 && this.#descriptor >= 0 ? this.#writeNow(source, length) : 0;
     const rest = length - sent;
     if (rest === 0) return;
