@@ -21,6 +21,7 @@ import {
 } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
 import { freePort, type RunningServer } from '../support/processes.js';
+import { seededRandom } from '../support/random.js';
 import { startRelay } from '../support/relay.js';
 import { startMemcached, startRedis } from '../support/servers.js';
 
@@ -117,6 +118,29 @@ for (const [program, scheme, start] of [
       await relay.whenHeld();
       await store.close();
       expect(await closed).toEqual(['CLOSED', 'CLOSED']);
+    });
+
+    it('gives each of many callers its own value or an error, while connections are cut at random', async () => {
+      const window = new RequestWindow({ fixedSize: 2 });
+      const relay = await during(startRelay(server.port, scheme));
+      const stores = [1, 2, 3].map(() => storeAt(relay.url, { window }));
+      const random = seededRandom(1);
+      const keys = newKeys(20);
+      const direct = storeAt(server.url);
+      const records = await Promise.all(keys.map((key, at) => putOne(direct, key, newRecord(randomBytes(at ** 4)))));
+      const outcomes = new Set<string>();
+      const caller = async (_: unknown, id: number) => {
+        for (let call = 0; call < 40; call++) {
+          const at = Math.floor(random() * keys.length);
+          if (random() < 0.01) relay.cut();
+          const reading = readOne(stores[id % 3], keys[at]).then((got) => records[at].equals(got as Buffer));
+          outcomes.add(`${await reading.catch((error) => error.code)}`);
+        }
+      };
+      await Promise.all(Array.from({ length: 30 }, caller));
+      expect(outcomes).toEqual(new Set(['true', 'UNREACHABLE']));
+      await Promise.all(stores.map((store) => store.close()));
+      expect(window.outstanding).toBe(0);
     });
 
     it('refuses calls at once when too many bytes are unanswered', async () => {

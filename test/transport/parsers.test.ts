@@ -10,7 +10,7 @@ import type { Values } from '../../src/protocol/calls/values.js';
 const SEEDED = { seed: 1, numRuns: 200 };
 const textOf = (units: string[]) => (minLength: number) =>
   fc.string({ unit: fc.constantFrom(...units), minLength, maxLength: 3 });
-const key = textOf(['a', 'b', '1'])(1);
+const key = textOf(['a', 'b', 'aaa', '1'])(1);
 const value = textOf(['\r\n', 'END', 'VALUE a 1 1', '$-1', ' ', '\0', '\xff', '7'])(0);
 const held = fc.tuple(
   fc.array(key, { minLength: 1, maxLength: 8 }),

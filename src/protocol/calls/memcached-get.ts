@@ -4,6 +4,8 @@ import { emptyValues, keepBytes, Value, type Values } from './values.js';
 const enum Get {
   /** Keeps a line of the longest keys under 64 KB. */
   KeysPerLine = 256,
+  /** The length of `get `. */
+  VerbLength = 4,
   /** The length of `VALUE `. */
   KeyOffset = 6,
   /** The length of `END\r\n`. */
@@ -14,7 +16,7 @@ const enum Get {
   LetterD = 68,
 }
 
-export function getRequest(keys: readonly string[]): string {
+function getRequest(keys: readonly string[]): string {
   if (keys.length <= Get.KeysPerLine) return `get ${keys.join(' ')}\r\n`;
   let request = '';
   for (let first = 0; first < keys.length; first += Get.KeysPerLine) {
@@ -28,17 +30,23 @@ export interface GetValues extends Values {
   unusual: { index: number; flags: number }[] | undefined;
 }
 
-/** The reply to `getRequest(keys)`. Hits come in the order asked and misses are left out, so keys are matched in turn. */
+/** Reads the reply to its `request`. Hits come in the order asked and misses are left out, so keys are matched in turn. */
 export class GetParser implements ReplyParser<GetValues> {
+  readonly request: Buffer;
+  readonly #requestView: DataView;
   readonly #keys: readonly string[];
   readonly #usualFlags: number;
   readonly #values: GetValues;
   #parsed = 0;
   #index = 0;
+  /** Where key `#index` is in `request`, whose bytes compare faster than the key's characters. */
+  #keyOffset: number = Get.VerbLength;
   /** The index after the last key of the request line being answered. */
   #lineLimit: number;
 
   constructor(keys: readonly string[], usualFlags: number) {
+    this.request = Buffer.from(getRequest(keys), 'latin1');
+    this.#requestView = viewOf(this.request);
     this.#keys = keys;
     this.#usualFlags = usualFlags;
     const { bytes, starts, ends } = emptyValues(keys.length);
@@ -47,10 +55,11 @@ export class GetParser implements ReplyParser<GetValues> {
   }
 
   parse(bytes: Buffer, start: number, end: number): number {
+    const view = viewOf(bytes);
     for (;;) {
       const at = start + this.#parsed;
       const isValue = at < end && bytes[at] === Get.LetterV;
-      const next = isValue ? this.#parseValue(bytes, start, at, end) : this.#parseEnd(bytes, at, end);
+      const next = isValue ? this.#parseValue(bytes, view, start, at, end) : this.#parseEnd(bytes, at, end);
       if (next === Parse.Incomplete) return next;
       this.#parsed = next - start;
       if (!isValue && this.#index === this.#keys.length) {
@@ -65,9 +74,9 @@ export class GetParser implements ReplyParser<GetValues> {
   }
 
   /** `VALUE <key> <flags> <length>\r\n<data>\r\n` */
-  #parseValue(bytes: Buffer, start: number, line: number, end: number): number {
+  #parseValue(bytes: Buffer, view: DataView, start: number, line: number, end: number): number {
     const keyStart = line + Get.KeyOffset;
-    const index = this.#findKey(bytes, keyStart, end);
+    const index = this.#findKey(bytes, view, keyStart, end);
     if (index === this.#lineLimit) return rejectLine(bytes, line, end);
     const flagsStart = keyStart + this.#keys[index].length + 1;
     const data = lineEnd(bytes, flagsStart, end);
@@ -87,12 +96,19 @@ export class GetParser implements ReplyParser<GetValues> {
     values.starts[index] = data - start;
     values.ends[index] = next - 2 - start;
     this.#index = index + 1;
+    this.#keyOffset += this.#keys[index].length + 1;
     return next;
   }
 
-  #findKey(bytes: Buffer, keyStart: number, end: number): number {
+  #findKey(bytes: Buffer, view: DataView, keyStart: number, end: number): number {
     let index = this.#index;
-    while (index < this.#lineLimit && !isKeyAt(bytes, keyStart, end, this.#keys[index])) index++;
+    for (let offset = this.#keyOffset; index < this.#lineLimit; index++) {
+      const { length } = this.#keys[index];
+      if (keyStart + length < end && bytes[keyStart + length] === Ascii.Space) {
+        if (areEqual(view, keyStart, this.#requestView, offset, length)) break;
+      }
+      offset += length + 1;
+    }
     return index;
   }
 
@@ -103,6 +119,7 @@ export class GetParser implements ReplyParser<GetValues> {
     }
     this.#missUpTo(this.#lineLimit);
     this.#index = this.#lineLimit;
+    this.#keyOffset += 1 + Get.VerbLength;
     this.#lineLimit = Math.min(this.#keys.length, this.#lineLimit + Get.KeysPerLine);
     return line + Get.EndLength;
   }
@@ -111,15 +128,23 @@ export class GetParser implements ReplyParser<GetValues> {
     for (let index = this.#index; index < limit; index++) {
       this.#values.starts[index] = Value.Missing;
       this.#values.ends[index] = Value.Missing;
+      this.#keyOffset += this.#keys[index].length + 1;
     }
   }
 }
 
+function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** Compares from the end, where the keys of one batch differ. */
-function isKeyAt(bytes: Buffer, start: number, end: number, key: string): boolean {
-  if (start + key.length >= end || bytes[start + key.length] !== Ascii.Space) return false;
-  for (let offset = key.length - 1; offset >= 0; offset--) {
-    if (bytes[start + offset] !== key.charCodeAt(offset)) return false;
+function areEqual(one: DataView, oneStart: number, other: DataView, otherStart: number, length: number): boolean {
+  let left = length;
+  for (; left >= 4; left -= 4) {
+    if (one.getInt32(oneStart + left - 4, true) !== other.getInt32(otherStart + left - 4, true)) return false;
+  }
+  for (; left > 0; left--) {
+    if (one.getUint8(oneStart + left - 1) !== other.getUint8(otherStart + left - 1)) return false;
   }
   return true;
 }

@@ -1,5 +1,5 @@
 import { randomToken, TOKEN_BYTES } from '../../core/token.js';
-import { GetParser, getRequest } from '../../protocol/calls/memcached-get.js';
+import { GetParser } from '../../protocol/calls/memcached-get.js';
 import { type MetaReply, MetaStatus } from '../../protocol/calls/memcached-meta.js';
 import type { Connection } from '../../transport/connection.js';
 import { ABSENT, MAX_RECORD_BYTES } from '../store.js';
@@ -68,7 +68,8 @@ export async function removeChunks(connection: Connection, key: string, manifest
 export async function readChunks(connection: Connection, key: string, manifest: Buffer): Promise<Buffer | number> {
   const keys = chunkKeys(key, manifest);
   if (keys.length > 0) {
-    const { bytes, starts, ends } = await connection.ask(getRequest(keys), new GetParser(keys, Kind.Record));
+    const parser = new GetParser(keys, Kind.Record);
+    const { bytes, starts, ends } = await connection.ask(parser.request, parser);
     if (!starts.includes(ABSENT)) return Buffer.concat(starts.map((start, at) => bytes.subarray(start, ends[at])));
   }
   // Left in place, the manifest would be a hit to the server, and nobody could win a lease on the key.

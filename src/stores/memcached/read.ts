@@ -1,4 +1,4 @@
-import { GetParser, type GetValues, getRequest } from '../../protocol/calls/memcached-get.js';
+import { GetParser, type GetValues } from '../../protocol/calls/memcached-get.js';
 import type { Values } from '../../protocol/calls/values.js';
 import type { Link } from '../../transport/link.js';
 import { mergeParts, valuesOf } from '../records.js';
@@ -10,7 +10,8 @@ import { Kind } from './commands.js';
 export function readOverTcp(link: Link, keys: readonly string[]): Promise<Values> {
   return new Promise((resolve, reject) => {
     const finish = (values: GetValues): void => resolve(values.unusual ? interpret(link, keys, values) : values);
-    link.connection().send(getRequest(keys), new GetParser(keys, Kind.Record), finish, reject);
+    const parser = new GetParser(keys, Kind.Record);
+    link.connection().send(parser.request, parser, finish, reject);
   });
 }
 
