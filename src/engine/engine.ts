@@ -48,6 +48,7 @@ export class Engine implements EngineContext {
     key.start = start;
     key.length = length;
     key.space = space;
+    key.likelyItem = 0;
     key.hash = hashBytes(source.view, start, length, seedOfSpace(this.#seed, space));
   }
 

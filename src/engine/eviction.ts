@@ -67,7 +67,8 @@ export class Eviction {
 
   /** Whether recording one more read would tell the policy nothing, so that the reader need not write. */
   knowsEnoughOf(item: Item, now: number): boolean {
-    if (item.reads !== Usage.MaxReads || !item.wasRead) return false;
+    const { usage } = item;
+    if (usage <= Usage.MaxReads || (usage & Usage.MaxReads) !== Usage.MaxReads) return false;
     const idle = now - item.lastUsedAt;
     const victimIdle = this.#floats[this.#state + Field.VictimIdleMs];
     return idle < MAX_UNRECORDED_MS && (victimIdle === 0 || idle < victimIdle);

@@ -58,13 +58,11 @@ export const enum ItemType {
 
 const POWERS_OF_TWO = Float64Array.from({ length: 32 }, (_, exponent) => 2 ** exponent);
 
+/** By the four marks that add fields. */
+const FIELD_BYTES = Uint8Array.of(0, 8, 4, 12, 2, 10, 6, 14, 8, 16, 12, 20, 10, 18, 14, 22);
+
 function fieldBytes(shape: number): number {
-  return (
-    (shape & Mark.HasExpiry ? 8 : 0) +
-    (shape & Mark.HasFlags ? 4 : 0) +
-    (shape & Mark.HasSpaceAndType ? 2 : 0) +
-    (shape & Mark.Chained ? 8 : 0)
-  );
+  return FIELD_BYTES[(shape >> 2) & 15];
 }
 
 /** The first word of the item that `draft` becomes. */

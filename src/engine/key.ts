@@ -18,6 +18,9 @@ export class Key {
   length = 0;
   space = 0;
   hash = 0;
+  /** From `Stage.prefetch`: the item that the index pointed to at this version of the shard's lock, or 0. */
+  likelyItem = 0;
+  likelyVersion = 0;
 }
 
 /** Each word is mixed into the seeded state by two rounds, so that colliding keys cannot be built without the seed. */

@@ -46,7 +46,8 @@ export class Ledger {
 
   isFlushed(item: Item): boolean {
     // The mask keeps a reader without the lock inside the table, whatever it found.
-    return item.version <= this.#floats[this.#flushedThrough + (item.space & (Keys.Spaces - 1))];
+    const flushedThrough = this.#floats[this.#flushedThrough + (item.space & (Keys.Spaces - 1))];
+    return flushedThrough !== 0 && item.version <= flushedThrough;
   }
 
   itemsIn(space: number): number {

@@ -2,7 +2,7 @@ import { writeSync } from 'node:fs';
 import type { Arena } from './arena.js';
 
 const enum Field {
-  /** Odd while the lock is held. It rises at every acquire and release. */
+  /** Odd while the lock is held. It ends up higher after every change. */
   Version,
   Sleepers,
   Count,
@@ -30,8 +30,12 @@ export class Lock {
   }
 
   tryAcquire(): boolean {
-    const free = this.#words[this.#at] & ~1;
-    return Atomics.compareExchange(this.#words, this.#at, free, (free + 1) | 0) === free;
+    return this.tryAcquireAt(this.#words[this.#at] & ~1);
+  }
+
+  /** Succeeds only if nothing has changed since this even version, so that what was read at it still holds. */
+  tryAcquireAt(version: number): boolean {
+    return Atomics.compareExchange(this.#words, this.#at, version, (version + 1) | 0) === version;
   }
 
   acquire(): void {
@@ -39,14 +43,17 @@ export class Lock {
   }
 
   release(): void {
-    Atomics.add(this.#words, this.#at, 1);
-    // A sleeper that signs up after this check finds the version changed, and does not sleep.
-    if (this.#words[this.#at + Field.Sleepers] !== 0) Atomics.notify(this.#words, this.#at);
+    this.#releaseBy(1);
+  }
+
+  /** For a holder that changed nothing that readers rely on. It restores the version, so that none must read again. */
+  releaseUnchanged(): void {
+    this.#releaseBy(-1);
   }
 
   /** Starts a read without the lock. An odd version means that a writer is at work. */
   version(): number {
-    return Atomics.load(this.#words, this.#at);
+    return LOADS_KEEP_ORDER ? this.#words[this.#at] : Atomics.load(this.#words, this.#at);
   }
 
   /** Whether all that was read since `version()` belongs to one state. */
@@ -56,11 +63,17 @@ export class Lock {
     return Atomics.load(this.#words, this.#at) === version;
   }
 
+  #releaseBy(step: number): void {
+    Atomics.add(this.#words, this.#at, step);
+    // A sleeper that signs up after this check finds the lock free, or held by someone whose release will wake it.
+    if (this.#words[this.#at + Field.Sleepers] !== 0) Atomics.notify(this.#words, this.#at);
+  }
+
   #awaitRelease(): void {
-    const held = this.version();
+    const held = Atomics.load(this.#words, this.#at);
     if ((held & 1) === 0) return;
     for (let spin = 0; spin < Wait.Spins; spin++) {
-      if (this.version() !== held) return;
+      if (Atomics.load(this.#words, this.#at) !== held) return;
     }
     Atomics.add(this.#words, this.#at + Field.Sleepers, 1);
     for (let naps = 0; Atomics.wait(this.#words, this.#at, held, Wait.NapMs) === 'timed-out'; naps++) {

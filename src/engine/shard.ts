@@ -80,22 +80,32 @@ export class Shard {
 
   /** Shows the key's item to `reader`, and says whether there was one. Misses and hot items write no shared memory. */
   read(key: Key, reader: ItemReader): boolean {
-    const version = this.#lock.version();
-    if ((version & 1) === 0) {
-      const item = this.#item;
-      if (this.index.find(key, item) === 0) {
-        if (this.#lock.unchangedSince(version)) return false;
-      } else if (
-        !item.has(Mark.Chained) &&
-        !this.isDead(item) &&
-        this.eviction.knowsEnoughOf(item, this.#context.now)
-      ) {
-        reader.take(item);
-        if (this.#lock.unchangedSince(version)) return true;
-        reader.discard();
-      }
+    const lock = this.#lock;
+    const item = this.#item;
+    const version = lock.version();
+    if ((version & 1) !== 0) return this.#readLocked(key, reader);
+    const wasGuessed = key.likelyItem !== 0 && key.likelyVersion === version && item.at(key.likelyItem).holds(key);
+    if (!wasGuessed && this.index.find(key, item) === 0) {
+      return !lock.unchangedSince(version) && this.#readLocked(key, reader);
     }
+    if (item.has(Mark.Chained) || this.isDead(item)) return this.#readLocked(key, reader);
+    reader.take(item);
+    const needsNoRecord = this.eviction.knowsEnoughOf(item, this.#context.now);
+    if (needsNoRecord ? lock.unchangedSince(version) : this.#tryRecordRead(key, item, version)) return true;
+    reader.discard();
     return this.#readLocked(key, reader);
+  }
+
+  /** Notes where the key's item probably is, given its bucket, and returns that address or 0. Needs no lock. */
+  guess(key: Key, bucket: number): number {
+    key.likelyItem = this.index.guess(bucket, key.hash);
+    return key.likelyItem;
+  }
+
+  /** The first step of a guess. The version is taken before the bucket is chosen, since a split changes the choice. */
+  bucketOf(key: Key): number {
+    key.likelyVersion = this.#lock.version();
+    return this.index.bucketOf(key.hash);
   }
 
   /** The key's live item. Finding it does not count as a read. */
@@ -173,12 +183,19 @@ export class Shard {
   }
 
   isDead(item: Item): boolean {
-    return item.expiresAt <= this.#context.now || this.ledger.isFlushed(item);
+    return (item.has(Mark.HasExpiry) && item.expiresAt <= this.#context.now) || this.ledger.isFlushed(item);
   }
 
   /** The one way to the mutation hook. Code that changes a value in place must call it too. */
   report(mutation: Mutation, item: Item): void {
     this.#context.onMutation?.(mutation, this, item.space, item);
+  }
+
+  #tryRecordRead(key: Key, item: Item, version: number): boolean {
+    if (!this.#lock.tryAcquireAt(version)) return false;
+    this.recordRead(key, item);
+    this.#lock.releaseUnchanged();
+    return true;
   }
 
   #readLocked(key: Key, reader: ItemReader): boolean {
@@ -210,12 +227,11 @@ export class Shard {
     const reads = slot === 0 ? this.eviction.initialReads(key.hash) : item.reads;
     if (slot !== 0 && !((item.shape | shape) & Mark.Chained) && sizeClassOf(headBytes(item.shape)) === sizeClass) {
       this.#release(item);
-      this.#fill(item.address, shape, key, draft, reads);
-      this.index.point(slot, item.address, tierOf(item));
+      this.index.point(slot, item.address, this.#fill(item.address, shape, key, draft, reads));
     } else {
       if (!this.#makeRoom(key, slot !== 0, sizeClass, piecesFor(draft.length - inlineBytes(shape)))) return undefined;
-      this.#fill(this.slabs.allocate(sizeClass), shape, key, draft, reads);
-      this.index.insert(key.hash, item.address, tierOf(item));
+      const address = this.slabs.allocate(sizeClass);
+      this.index.insert(key.hash, address, this.#fill(address, shape, key, draft, reads));
     }
     return item;
   }
@@ -238,7 +254,7 @@ export class Shard {
     return true;
   }
 
-  #fill(address: number, shape: number, key: Key, draft: Draft, reads: number): void {
+  #fill(address: number, shape: number, key: Key, draft: Draft, reads: number): Tier {
     const item = this.#item;
     item.write(address, shape, key, draft);
     item.usage = reads;
@@ -247,8 +263,10 @@ export class Shard {
       writePieces(this.arena, this.slabs, item, source, start + inlineBytes(shape), start + length);
     }
     if (item.has(Mark.HasExpiry)) this.schedule.note(this.index.numberOf(key.hash), draft.expiresAt);
-    this.eviction.count(tierOf(item), item.bytes);
+    const tier = tierOf(item);
+    this.eviction.count(tier, item.bytes);
     this.ledger.countItems(key.space, 1);
+    return tier;
   }
 
   #unlink(item: Item, hash: number): void {

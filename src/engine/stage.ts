@@ -8,7 +8,7 @@ const enum Prefetch {
 
 /**
  * The keys of a batch. A lookup misses the processor's cache twice, on the bucket and on the item, and one at a time
- * those waits add up. `prefetch` makes them in tight loops, where they overlap. It takes no lock and relies on nothing.
+ * those waits add up. `prefetch` makes them in tight loops, where they overlap. It takes no lock.
  */
 export class Stage {
   readonly keys: readonly Key[];
@@ -34,11 +34,11 @@ export class Stage {
     for (let index = 0; index < count; index++) {
       const shard = this.#engine.shardOf(keys[index]);
       shards[index] = shard;
-      places[index] = shard.index.bucketOf(keys[index].hash);
+      places[index] = shard.bucketOf(keys[index]);
     }
     for (let index = 0; index < count; index++) sum ^= shards[index].arena.words[places[index]];
     for (let index = 0; index < count; index++) {
-      places[index] = shards[index].index.guess(places[index], keys[index].hash) >> 2;
+      places[index] = shards[index].guess(keys[index], places[index]) >> 2;
     }
     for (let index = 0; index < count; index++) {
       const { words } = shards[index].arena;

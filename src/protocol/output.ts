@@ -12,6 +12,14 @@ const enum Ascii {
   LineEnd = 0x0a0d,
 }
 
+/** The digits of each number below 10,000, as one little-endian word. */
+const SHORT_NUMBERS = Int32Array.from({ length: 10_000 }, (_, value) => {
+  let word = 0;
+  for (let rest = value; rest > 0 || word === 0; rest = Math.floor(rest / 10))
+    word = (word << 8) | (Ascii.Zero + (rest % 10));
+  return word;
+});
+
 /** Fixed text, encoded once and padded so that it can be copied in whole words. */
 export class Phrase {
   readonly words: Int32Array;
@@ -60,10 +68,17 @@ export class Output {
     this.length += length;
   }
 
-  /** A whole number from 0 to 2^53, in decimal. */
+  /** A whole number from 0 to 2^53, in decimal. May write up to three bytes past its end. */
   integer(value: number): void {
-    if (value < 10) this.byte(Ascii.Zero + value);
-    else if (value < 1e9) this.#digits(value | 0, digitCount(value | 0));
+    if (value < SHORT_NUMBERS.length) {
+      const word = SHORT_NUMBERS[value | 0];
+      this.region.view.setInt32(this.length, word, true);
+      this.length += 4 - (Math.clz32(word) >> 3);
+    } else this.#longInteger(value);
+  }
+
+  #longInteger(value: number): void {
+    if (value < 1e9) this.#digits(value | 0, digitCount(value | 0));
     else {
       const low = value % 1e9;
       const high = ((value - low) / 1e9) | 0;

@@ -22,8 +22,9 @@ export function findSeparator(view: DataView, start: number, end: number): numbe
     const low = ((word - 0x21212121) | 0) & ~word & (0x80808080 | 0);
     if (low === 0) at += 4;
     else {
-      at += (31 - Math.clz32(low & (~low + 1))) >> 3;
-      if (isSeparator(view.getUint8(at))) return at;
+      const shift = (31 - Math.clz32(low & (~low + 1))) & 24;
+      at += shift >> 3;
+      if (isSeparator((word >> shift) & 0xff)) return at;
       at++;
     }
   }
@@ -35,10 +36,9 @@ function isSeparator(byte: number): boolean {
   return byte === Byte.Space || byte === Byte.LineFeed;
 }
 
-/** Where a token ends, given the separator behind it: a line's last token does not include the CR. */
-export function trimReturn(view: DataView, start: number, separator: number): number {
-  const endsLine = separator > start && view.getUint8(separator) === Byte.LineFeed;
-  return endsLine && view.getUint8(separator - 1) === Byte.Return ? separator - 1 : separator;
+/** Where a line's last token ends, given the line feed behind it. */
+export function trimReturn(view: DataView, start: number, lineFeed: number): number {
+  return lineFeed > start && view.getUint8(lineFeed - 1) === Byte.Return ? lineFeed - 1 : lineFeed;
 }
 
 /** A decimal number of up to 64 bits, or undefined. */
@@ -60,21 +60,25 @@ export class Line {
   /** False if the line does not end before `limit`; the tokens up to there are kept even so. */
   split(input: Region, start: number, limit: number): boolean {
     const { view } = input;
+    const { starts, ends } = this;
     this.input = input;
-    this.count = 0;
-    for (let at = start; ; ) {
+    let count = 0;
+    let isWhole = false;
+    let at = start;
+    while (!isWhole) {
       const separator = findSeparator(view, at, limit);
-      if (separator === limit) return false;
-      const end = trimReturn(view, at, separator);
-      if (end > at && this.count++ < MAX_TOKENS) {
-        this.starts[this.count - 1] = at;
-        this.ends[this.count - 1] = end;
+      if (separator === limit) break;
+      isWhole = view.getUint8(separator) === Byte.LineFeed;
+      const end = isWhole ? trimReturn(view, at, separator) : separator;
+      if (end > at && count++ < MAX_TOKENS) {
+        starts[count - 1] = at;
+        ends[count - 1] = end;
       }
       at = separator + 1;
-      if (view.getUint8(separator) !== Byte.LineFeed) continue;
-      this.end = at;
-      return true;
     }
+    this.count = count;
+    this.end = at;
+    return isWhole;
   }
 
   lengthOf(token: number): number {

@@ -1,3 +1,4 @@
+import { copyWords } from '../../core/region.js';
 import { type Output, Phrase } from '../output.js';
 import { ERRORS } from './errors.js';
 import { Byte } from './line.js';
@@ -21,8 +22,16 @@ export const enum Outcome {
   NotNumeric,
 }
 
+const VALUE_WORD = Buffer.from('VALUE   ').readDoubleLE();
+
+const enum Header {
+  KeyOffset = 6,
+  /** " 0 " as a little-endian word. */
+  NoFlags = 0x203020,
+  NoFlagsBytes = 3,
+}
+
 export const PHRASES = {
-  value: new Phrase('VALUE '),
   end: new Phrase('END\r\n'),
   stored: new Phrase('STORED\r\n'),
   deleted: new Phrase('DELETED\r\n'),
@@ -48,13 +57,21 @@ export const META_OUTCOMES: readonly Phrase[] = [
   ...FAILURES,
 ];
 
-/** `VALUE <key> <flags> <length>`, without the end of the line. */
+/** `VALUE <key> <flags> <length>`, without the end of the line. Every hit passes here, so it writes whole words. */
 export function writeValueHeader(output: Output, request: Request, clientFlags: number, length: number): void {
-  output.phrase(PHRASES.value);
-  output.copy(request.keySource, request.keyStart, request.keyLength);
-  output.byte(Byte.Space);
-  output.integer(clientFlags >>> 0);
-  output.byte(Byte.Space);
+  const { view } = output.region;
+  const { keyLength } = request;
+  const start = output.length;
+  view.setFloat64(start, VALUE_WORD, true);
+  copyWords(request.keySource.view, request.keyStart, view, start + Header.KeyOffset, keyLength);
+  const keyEnd = start + Header.KeyOffset + keyLength;
+  view.setInt32(keyEnd, Header.NoFlags, true);
+  if (clientFlags === 0) output.length = keyEnd + Header.NoFlagsBytes;
+  else {
+    output.length = keyEnd + 1;
+    output.integer(clientFlags >>> 0);
+    output.byte(Byte.Space);
+  }
   output.integer(length);
 }
 
