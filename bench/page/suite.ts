@@ -19,7 +19,9 @@ const FLAGS = {
 type Lineup = Record<string, () => Promise<[Setup['library'], CacheOptions]>>;
 
 /** Each contender runs in its own process, so that none shares a heap or compiled code with another. */
-async function startApplication(setup: Setup): Promise<{ measure(round: Round): Promise<number>; stop(): void }> {
+async function startApplication(
+  setup: Setup,
+): Promise<{ measure(round: Round): Promise<number>; stop(): Promise<unknown> }> {
   const child = fork(new URL('./application.ts', import.meta.url), [JSON.stringify(setup)]);
   const died = once(child, 'exit').then(([code]) => Promise.reject(new Error(`${setup.library} exited with ${code}`)));
   died.catch(() => {});
@@ -30,7 +32,10 @@ async function startApplication(setup: Setup): Promise<{ measure(round: Round): 
       child.send(round);
       return answer();
     },
-    stop: () => child.disconnect(),
+    stop() {
+      if (child.connected) child.disconnect();
+      return died.catch(() => {});
+    },
   };
 }
 

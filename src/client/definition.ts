@@ -13,7 +13,7 @@ export class KeySpace {
   readonly prefix: string;
   readonly generationKey: string;
   /** This tick's reads, so that a key asked for twice is fetched once. */
-  readonly pending = new Map<unknown, Read>();
+  pending = new Map<unknown, Read>();
 
   constructor(name: string, encodedName: string, namespace: string, pool: Pool) {
     this.name = name;

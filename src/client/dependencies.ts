@@ -22,19 +22,20 @@ export function checkTags(tags: readonly string[]): readonly string[] {
 /** What a load has come to depend on. */
 export class DependencySet {
   /** By value, which is random and so names the token. A generation has one key but a token on each server. */
-  readonly #byToken = new Map<number, Dependency>();
+  #byToken: Map<number, Dependency> | undefined;
   /** False once the value rests on something that no token stands for. */
   storable = true;
 
   get size(): number {
-    return this.#byToken.size;
+    return this.#byToken?.size ?? 0;
   }
 
   list(): Dependency[] {
-    return [...this.#byToken.values()];
+    return this.#byToken ? [...this.#byToken.values()] : [];
   }
 
   add({ pool, key, hash }: TokenPlace, token: number): void {
+    this.#byToken ??= new Map();
     const known = this.#byToken.get(token);
     if (token === UNKNOWN || (known && known.key !== key)) this.storable = false;
     else if (!known) this.#byToken.set(token, { pool, key, hash, token });
@@ -46,6 +47,6 @@ export class DependencySet {
 
   inherit(other: DependencySet): void {
     this.storable &&= other.storable;
-    this.addAll(other.#byToken.values());
+    if (other.#byToken) this.addAll(other.#byToken.values());
   }
 }

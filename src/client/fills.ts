@@ -26,7 +26,7 @@ export async function replaceRecords(store: Store, swaps: readonly Replacement[]
   return leases.map((lease) => typeof lease === 'object' && stored[next++]);
 }
 
-interface Ending {
+export interface Ending {
   readonly miss: Miss;
   readonly lease: Lease;
   /** Undefined gives the lease up. */
@@ -54,16 +54,14 @@ export class Fills {
     });
   }
 
-  /** Whether the record was stored. */
-  async fill(miss: Miss, record: Buffer, ttlMs: number): Promise<boolean> {
-    const endings = endingsOf(miss, record, ttlMs);
-    await this.#inFlight.track(this.#batch.add(endings));
-    return endings.some(({ stored }) => stored);
+  /** Resolves once each ending's `stored` is known. */
+  async end(endings: readonly (Ending | undefined)[]): Promise<void> {
+    const leased = endings.filter((ending) => ending !== undefined);
+    if (leased.length > 0) await this.#inFlight.track(this.#batch.add(leased));
   }
 
-  async release(misses: readonly Miss[]): Promise<void> {
-    const endings = misses.flatMap((miss) => endingsOf(miss, undefined, 0));
-    if (endings.length > 0) await this.#inFlight.track(this.#batch.add(endings));
+  release(misses: readonly Miss[]): Promise<void> {
+    return this.end(misses.map((miss) => endingOf(miss)));
   }
 
   /** Keeps tokens for as long as the entry that lists them. If it fails, the entry only ends early. */
@@ -89,10 +87,10 @@ export class Fills {
 }
 
 /** Takes the lease from the miss, so that it is ended once. */
-function endingsOf(miss: Miss, record: Buffer | undefined, ttlMs: number): Ending[] {
+export function endingOf(miss: Miss, record?: Buffer, ttlMs = 0): Ending | undefined {
   const { lease } = miss;
   miss.lease = undefined;
-  return lease ? [{ miss, lease, record, ttlMs, stored: false }] : [];
+  return lease && { miss, lease, record, ttlMs, stored: false };
 }
 
 function replacementOf({ miss, record, ttlMs }: Ending): Replacement {

@@ -2,6 +2,7 @@ import { messageOf } from '../core/errors.js';
 import { MAX_RECORD_BYTES } from '../stores/store.js';
 import { type DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
 import { Entry, encodeEntry, Kind } from './entry.js';
+import { type Ending, endingOf } from './fills.js';
 import type { Load } from './load.js';
 import type { Miss } from './miss.js';
 import type { Runtime } from './runtime.js';
@@ -10,6 +11,13 @@ import { encodeValue } from './value-codec.js';
 /** How long readers pass a key by after its value could not be stored, or serve a stale one after its loader failed. */
 const RETRY_PAUSE_MS = 1000;
 
+/** A loaded value as its callers get it, and what became of its lease. */
+interface Result {
+  readonly miss: Miss;
+  readonly entry: Entry;
+  readonly ending: Ending | undefined;
+}
+
 /** Stores what a loader returned, and hands it to the callers. */
 export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]): Promise<void> {
   const { dependencies, definition, misses } = load;
@@ -17,12 +25,18 @@ export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]
   if (dependencies.size > 0 && dependencies.size <= MAX_DEPENDENCIES && misses.some(({ lease }) => lease)) {
     runtime.fills.extend(dependencies.list(), runtime.tokenTtlMs(definition));
   }
-  await Promise.all(
-    misses.map((miss, index) => {
-      miss.dependencies.inherit(dependencies);
-      return finish(runtime, miss, values[index]).catch((error) => fail(runtime, miss, error));
-    }),
-  );
+  const now = runtime.clock.wallTime();
+  const results: Result[] = [];
+  misses.forEach((miss, index) => {
+    miss.dependencies.inherit(dependencies);
+    try {
+      results.push(resultOf(runtime, miss, values[index], now));
+    } catch (error) {
+      void fail(runtime, miss, error);
+    }
+  });
+  await runtime.fills.end(results.map(({ ending }) => ending));
+  for (const result of results) handOver(runtime, result);
 }
 
 export async function failLoad(runtime: Runtime, load: Load, error: unknown): Promise<void> {
@@ -30,40 +44,44 @@ export async function failLoad(runtime: Runtime, load: Load, error: unknown): Pr
   await Promise.all(load.misses.map((miss) => fail(runtime, miss, error)));
 }
 
-async function finish(runtime: Runtime, miss: Miss, value: unknown): Promise<void> {
-  const { first, server, definition, dependencies } = miss;
+function resultOf(runtime: Runtime, miss: Miss, value: unknown, now: number): Result {
+  const { server, definition, dependencies } = miss;
   const { policy, space } = definition;
-  const parts = encodeValue(value, space.name);
-  const storedAt = runtime.clock.wallTime();
   const jitteredMs = Math.ceil(policy.ttlMs * (1 - policy.jitter * runtime.clock.random()));
-  const freshMs = server ? space.pool.limitTtl(server, jitteredMs) : jitteredMs;
+  const freshMs = space.pool.limitTtl(server, jitteredMs);
   const header = {
     kind: Kind.Value,
     stamp: Math.max(miss.stamp, 0),
     version: policy.version,
-    storedAt,
-    freshUntil: storedAt + freshMs,
-    staleUntil: storedAt + freshMs + policy.whileRefreshingMs,
+    storedAt: now,
+    freshUntil: now + freshMs,
+    staleUntil: now + freshMs + policy.whileRefreshingMs,
   };
   const listed = miss.lease && dependencies.size <= MAX_DEPENDENCIES ? dependencies.list() : [];
-  const record = encodeEntry(header, listed, parts);
+  const record = encodeEntry(header, listed, encodeValue(value, space.name));
   const entry = new Entry(record, 0, record.length);
 
-  if (miss.lease && server) {
-    if (miss.stamp <= 0) {
-      await runtime.fills.release([miss]);
-    } else if (!isStorable(runtime, definition.space.name, dependencies, record)) {
-      const pass = encodeEntry({ ...header, kind: Kind.Pass, freshUntil: storedAt + RETRY_PAUSE_MS }, [], []);
-      await runtime.fills.fill(miss, pass, RETRY_PAUSE_MS);
-    } else if (await runtime.fills.fill(miss, record, space.pool.limitTtl(server, freshMs + policy.maxStaleMs))) {
-      if (miss.ticket) runtime.local?.keep(miss.ticket, first, server, entry, listed);
-    }
+  if (!miss.lease || miss.stamp <= 0) return { miss, entry, ending: endingOf(miss) };
+  if (isStorable(runtime, space.name, dependencies, record)) {
+    return { miss, entry, ending: endingOf(miss, record, space.pool.limitTtl(server, freshMs + policy.maxStaleMs)) };
   }
+  const pass = encodeEntry({ ...header, kind: Kind.Pass, freshUntil: now + RETRY_PAUSE_MS }, [], []);
+  return { miss, entry, ending: endingOf(miss, pass, RETRY_PAUSE_MS) };
+}
 
-  for (const read of miss.reads) {
-    read.parent?.dependencies.inherit(dependencies);
-    // Decoded like any hit, so the caller that loaded sees just what later callers will.
-    read.deliver(record, entry.valueStart, entry.end);
+function handOver(runtime: Runtime, { miss, entry, ending }: Result): void {
+  const { first, server, ticket, dependencies } = miss;
+  try {
+    if (ticket && server && ending?.stored && ending.record === entry.bytes) {
+      runtime.local?.keep(ticket, first, server, entry, dependencies.list());
+    }
+    for (const read of miss.reads) {
+      read.parent?.dependencies.inherit(dependencies);
+      // Decoded like any hit, so the caller that loaded sees just what later callers will.
+      read.deliver(entry.bytes, entry.valueStart, entry.end);
+    }
+  } catch (error) {
+    for (const read of miss.reads) read.fail(error);
   }
   runtime.waitingRoom.wake(first.key);
 }
@@ -107,10 +125,12 @@ async function fail(runtime: Runtime, miss: Miss, error: unknown): Promise<void>
  * Puts the expired entry back, open to stale reads for a moment. That is a fill under the lease, and the callers then
  * read it like anyone else, so an invalidation made during the load still wins.
  */
-function restore(runtime: Runtime, miss: Miss, previous: Entry): Promise<boolean> {
+async function restore(runtime: Runtime, miss: Miss, previous: Entry): Promise<boolean> {
   const now = runtime.clock.wallTime();
   const limit = previous.freshUntil + miss.definition.policy.onErrorMs;
   const restored = previous.withLifetime(previous.freshUntil, Math.min(now + RETRY_PAUSE_MS, limit));
   runtime.refreshAttempts.isFirst(restored.nonce);
-  return runtime.fills.fill(miss, restored.bytes, Math.max(limit - now, 1));
+  const ending = endingOf(miss, restored.bytes, Math.max(limit - now, 1));
+  await runtime.fills.end([ending]);
+  return ending?.stored === true;
 }

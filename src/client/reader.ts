@@ -93,7 +93,8 @@ export class Reader {
   readonly #dispatch = (): void => {
     const reads = this.#reads;
     this.#reads = [];
-    for (const space of this.#spaces) space.pending.clear();
+    // A cleared Map links its old table to the next, so one promoted table would drag every later read into old space.
+    for (const space of this.#spaces) space.pending = new Map();
     this.#spaces = [];
     void new Wave(this.#runtime, reads).run();
   };

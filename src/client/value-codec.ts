@@ -1,6 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import { Packr } from 'msgpackr';
-import { ValueSurvey } from './value-survey.js';
+import { sameNames, ValueSurvey } from './value-survey.js';
 
 /**
  * An encoded value begins with its codec. A packed one goes on with its shapes (their hash, their length, then JSON
@@ -30,6 +30,11 @@ interface Shapes {
 
 const shapesByText = new Map<string, Shapes>();
 const shapesByHash = new Map<number, Shapes>();
+let lastEncoded: { lists: string[][]; shapes: Shapes } | undefined;
+
+function sameShapes(left: string[][], right: string[][]): boolean {
+  return left.length === right.length && left.every((names, index) => sameNames(names, right[index]));
+}
 
 function compileShapes(text: string): Shapes {
   const known = shapesByText.get(text);
@@ -61,8 +66,11 @@ function compileShapes(text: string): Shapes {
 export function encodeValue(value: unknown, owner: string): Buffer[] {
   const survey = new ValueSurvey(value, owner);
   if (survey.needsExactCodec) return [Buffer.of(Codec.Exact), serialize(value)];
-  const { head, packr } = compileShapes(JSON.stringify(survey.shapes));
-  return [head, packr.pack(value)];
+  // The values of one batch are nearly always alike.
+  if (!lastEncoded || !sameShapes(lastEncoded.lists, survey.shapes)) {
+    lastEncoded = { lists: survey.shapes, shapes: compileShapes(JSON.stringify(survey.shapes)) };
+  }
+  return [lastEncoded.shapes.head, lastEncoded.shapes.packr.pack(value)];
 }
 
 /** A new copy of the value, which shares nothing with `bytes`. */

@@ -105,7 +105,7 @@ export class ValueSurvey {
   }
 }
 
-function sameNames(left: string[], right: string[]): boolean {
+export function sameNames(left: string[], right: string[]): boolean {
   return left.length === right.length && left.every((name, index) => name === right[index]);
 }
 

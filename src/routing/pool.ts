@@ -65,7 +65,7 @@ export class Pool {
   }
 
   /** How long an entry that asks for `ttlMs` may live on this server. */
-  limitTtl(server: Server, ttlMs: number): number {
-    return this.#gutter.has(server) ? Math.min(ttlMs, this.#gutterTtlMs) : ttlMs;
+  limitTtl(server: Server | undefined, ttlMs: number): number {
+    return server && this.#gutter.has(server) ? Math.min(ttlMs, this.#gutterTtlMs) : ttlMs;
   }
 }

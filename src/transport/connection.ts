@@ -205,6 +205,8 @@ export class Connection implements Sender {
   #complete(call: Call, result: unknown): void {
     this.#oldestSent = call.next;
     if (!call.next) this.#newestSent = undefined;
+    // A promoted call would otherwise keep every later one, and its reply, alive until a full collection.
+    call.next = undefined;
     this.#queuedBytes -= call.cost;
     if (call.endsWrite) {
       this.#places--;
