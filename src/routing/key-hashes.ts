@@ -11,6 +11,14 @@ export const fnv1a64: KeyHash = (bytes, start, end) => {
 const BLOCK_BYTES = 64;
 const LENGTH_BYTES = 8;
 const SINES = Int32Array.from({ length: 64 }, (_, step) => Math.abs(Math.sin(step + 1)) * 2 ** 32);
+const ROUNDS = [
+  { firstWord: 0, stride: 1, shifts: [7, 12, 17, 22] },
+  { firstWord: 1, stride: 5, shifts: [5, 9, 14, 20] },
+  { firstWord: 5, stride: 3, shifts: [4, 11, 16, 23] },
+  { firstWord: 0, stride: 7, shifts: [6, 10, 15, 21] },
+];
+const WORD_ORDER = SINES.map((_, step) => (ROUNDS[step >> 4].firstWord + ROUNDS[step >> 4].stride * step) & 15);
+const SHIFTS = SINES.map((_, step) => ROUNDS[step >> 4].shifts[step & 3]);
 const INITIAL_STATE = Int32Array.of(0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476);
 const block = new Int32Array(16);
 const state = new Int32Array(4);
@@ -46,39 +54,23 @@ function loadBlock(bytes: Uint8Array, at: number, length: number): void {
   for (let i = 0; i < length; i++) block[i >> 2] |= bytes[at + i] << ((i & 3) << 3);
 }
 
-function mix(a: number, b: number, mixed: number, word: number, step: number, shift: number): number {
-  const sum = (a + mixed + block[word & 15] + SINES[step]) | 0;
-  return (b + ((sum << shift) | (sum >>> (32 - shift)))) | 0;
-}
-
 function compress(): void {
   let a = state[0];
   let b = state[1];
   let c = state[2];
   let d = state[3];
-  for (let i = 0; i < 16; i += 4) {
-    a = mix(a, b, (b & c) | (~b & d), i, i, 7);
-    d = mix(d, a, (a & b) | (~a & c), i + 1, i + 1, 12);
-    c = mix(c, d, (d & a) | (~d & b), i + 2, i + 2, 17);
-    b = mix(b, c, (c & d) | (~c & a), i + 3, i + 3, 22);
-  }
-  for (let i = 16; i < 32; i += 4) {
-    a = mix(a, b, (b & d) | (c & ~d), 5 * i + 1, i, 5);
-    d = mix(d, a, (a & c) | (b & ~c), 5 * i + 6, i + 1, 9);
-    c = mix(c, d, (d & b) | (a & ~b), 5 * i + 11, i + 2, 14);
-    b = mix(b, c, (c & a) | (d & ~a), 5 * i, i + 3, 20);
-  }
-  for (let i = 32; i < 48; i += 4) {
-    a = mix(a, b, b ^ c ^ d, 3 * i + 5, i, 4);
-    d = mix(d, a, a ^ b ^ c, 3 * i + 8, i + 1, 11);
-    c = mix(c, d, d ^ a ^ b, 3 * i + 11, i + 2, 16);
-    b = mix(b, c, c ^ d ^ a, 3 * i + 14, i + 3, 23);
-  }
-  for (let i = 48; i < 64; i += 4) {
-    a = mix(a, b, c ^ (b | ~d), 7 * i, i, 6);
-    d = mix(d, a, b ^ (a | ~c), 7 * i + 7, i + 1, 10);
-    c = mix(c, d, a ^ (d | ~b), 7 * i + 14, i + 2, 15);
-    b = mix(b, c, d ^ (c | ~a), 7 * i + 21, i + 3, 21);
+  for (let step = 0; step < 64; step++) {
+    let mixed: number;
+    if (step < 16) mixed = d ^ (b & (c ^ d));
+    else if (step < 32) mixed = c ^ (d & (b ^ c));
+    else if (step < 48) mixed = b ^ (c ^ d);
+    else mixed = c ^ (b | ~d);
+    const sum = (((a + block[WORD_ORDER[step]] + SINES[step]) | 0) + mixed) | 0;
+    const shift = SHIFTS[step];
+    a = d;
+    d = c;
+    c = b;
+    b = (b + ((sum << shift) | (sum >>> (32 - shift)))) | 0;
   }
   state[0] += a;
   state[1] += b;
