@@ -1,5 +1,4 @@
 import type { Socket } from 'node:net';
-import { systemClock } from '../core/clock.js';
 import type { MemleaseError } from '../core/errors.js';
 import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
 import { joinRequests, type Request } from '../protocol/calls/request.js';
@@ -102,7 +101,8 @@ export class Connection implements Sender {
 
   admit(): void {
     this.#places++;
-    systemClock.afterTick(this.#flush);
+    // After the poll phase, so that calls made from different sockets' callbacks share one write.
+    setImmediate(this.#flush);
   }
 
   /** Fails every pending call, and every later one, with `error`. */
