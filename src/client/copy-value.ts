@@ -1,17 +1,17 @@
-/** A deep copy of an id or of a decoded value, several times faster than decoding it again. */
+/** A deep copy of an id or of a value that MessagePack decoded, several times faster than decoding it again. */
 export function copyValue(value: unknown): unknown {
   return typeof value === 'object' && value !== null ? copyObject(value) : value;
 }
 
 function copyObject(value: object): unknown {
   const prototype = Object.getPrototypeOf(value);
-  if (prototype === Object.prototype || prototype === null) return copyRecord(value);
+  if (prototype === Object.prototype) return copyRecord(value);
   if (prototype === Array.prototype) return (value as unknown[]).map(copyValue);
   if (prototype === Date.prototype) return new Date(value as Date);
   if (prototype === Buffer.prototype) return Buffer.from(value as Buffer);
   if (value instanceof Map) return new Map(Array.from(value, ([key, item]) => [copyValue(key), copyValue(item)]));
   if (value instanceof Set) return new Set(Array.from(value, copyValue));
-  return structuredClone(value);
+  return copyRecord(value);
 }
 
 function copyRecord(record: object): object {

@@ -3,11 +3,10 @@ import type { Clock } from '../core/clock.js';
 import { placedPart } from '../core/keys.js';
 import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
-import { copyValue } from './copy-value.js';
 import type { Entry } from './entry.js';
 import type { Read } from './read.js';
 import type { Dependency } from './tokens.js';
-import { decodeValue } from './value-codec.js';
+import { copierOf } from './value-codec.js';
 
 export const NOT_LOCAL: unique symbol = Symbol('not in the local tier');
 
@@ -18,7 +17,7 @@ export interface LocalTicket {
 }
 
 interface Copy {
-  readonly value: unknown;
+  readonly value: () => unknown;
   readonly version: number;
   readonly expiresAt: number;
   /** Removing any of these keys kills it. */
@@ -55,7 +54,7 @@ export class LocalTier {
 
   get(key: string, version: number): unknown {
     const copy = this.#find(key, version);
-    return copy ? copyValue(copy.value) : NOT_LOCAL;
+    return copy ? copy.value() : NOT_LOCAL;
   }
 
   has(key: string, version: number): boolean {
@@ -74,7 +73,7 @@ export class LocalTier {
 
     const freshMs = entry.freshUntil - policy.refreshAheadMs - this.#clock.wallTime();
     const copy: Copy = {
-      value: decodeValue(entry.bytes, entry.valueStart, entry.end),
+      value: copierOf(entry.bytes, entry.valueStart, entry.end),
       version: policy.version,
       expiresAt: Math.min(ticket.startedAt + this.#maxAgeMs, this.#clock.now() + freshMs),
       keys: [read.key, space.generationKey, ...dependencies.map(({ key }) => placedPart(key))],

@@ -1,6 +1,7 @@
 import cluster from 'node:cluster';
 import { z } from 'zod';
 import { MemleaseError } from '../core/errors.js';
+import { isPlainObject } from '../core/keys.js';
 import { checkOptions } from '../core/options.js';
 import { type Duration, parseDuration, parseSize, type Size } from '../core/units.js';
 import { parseTopology, type Topology, type TopologyOptions } from '../routing/topology.js';
@@ -44,13 +45,14 @@ const ownSchema = z.looseObject({
 const PRIVATE_CACHE = 'each process would get a private cache that the others cannot invalidate';
 
 export function parseSettings(options: CacheOptions): Settings {
-  const { memory, local, maxLoads, maxWait, loadTimeout, leaseTtl, onProblem, ...topology } = checkOptions(
+  const { memory, local, maxLoads, maxWait, loadTimeout, leaseTtl, onProblem, ...rest } = checkOptions(
     ownSchema,
     options,
   );
+  const topology = parseTopology(withServers(rest));
   return {
-    topology: parseTopology(withServers(topology)),
-    memory: typeof memory === 'object' || memory === undefined ? (memory as SharedMemory) : parseSize(memory, 'memory'),
+    topology,
+    memory: memory === undefined ? undefined : parseMemory(memory, topology),
     local: local && {
       maxBytes: parseSize(local.maxSize, 'local.maxSize'),
       maxAgeMs: parseDuration(local.maxAge, 'local.maxAge'),
@@ -61,6 +63,19 @@ export function parseSettings(options: CacheOptions): Settings {
     leaseMs: parseDuration(leaseTtl ?? '5s', 'leaseTtl'),
     onProblem: onProblem ?? warnOnce(),
   };
+}
+
+function parseMemory(memory: unknown, { pools }: Topology): number | SharedMemory {
+  const addresses = [...pools.values()].flatMap(({ replicas, gutter }) => [...replicas.flat(), ...gutter]);
+  if (!addresses.some(({ kind }) => kind === 'memory')) {
+    throw new MemleaseError(
+      'INVALID_OPTION',
+      "memory is for the embedded engine, and none of the servers is 'memory:'",
+    );
+  }
+  return isPlainObject(memory) && 'arenas' in memory
+    ? (memory as unknown as SharedMemory)
+    : parseSize(memory, 'memory');
 }
 
 /** Only leaving the servers out altogether means the embedded engine: an empty list is an unset variable. */

@@ -1,5 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import { Packr } from 'msgpackr';
+import { copyValue } from './copy-value.js';
 import { sameNames, ValueSurvey } from './value-survey.js';
 
 /**
@@ -81,6 +82,15 @@ export function decodeValue(bytes: Buffer, start: number, end: number): unknown 
   }
   const { head, packr } = shapesAt(bytes, start);
   return packr.unpack(bytes, { start: start + head.length, end });
+}
+
+/** Gives a new copy of the value at each call, and does not hold on to `bytes`. */
+export function copierOf(bytes: Buffer, start: number, end: number): () => unknown {
+  if (bytes[start + Layout.Codec] === Codec.Exact) {
+    const own = Buffer.from(bytes.subarray(start, end));
+    return decodeValue.bind(undefined, own, 0, own.length);
+  }
+  return copyValue.bind(undefined, decodeValue(bytes, start, end));
 }
 
 function shapesAt(bytes: Buffer, start: number): Shapes {

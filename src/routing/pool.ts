@@ -2,6 +2,7 @@ import { placedPart, tenureKey } from '../core/keys.js';
 import type { ServerAddress } from '../stores/address.js';
 import { MAX_KEY_LENGTH } from '../stores/store.js';
 import { type KeyHash, PLACEMENTS } from './key-hashes.js';
+import { Ring } from './ring.js';
 import { Failover, Mirrored, type Route, Sharded } from './routes.js';
 import type { Server } from './server.js';
 import { TenureCheck } from './tenure.js';
@@ -30,7 +31,7 @@ export class Pool {
   constructor(name: string, layout: PoolLayout, context: PoolContext) {
     const open = (list: readonly ServerAddress[]): Server[] => list.map((at) => context.serverAt(at, layout.udp));
     const lists = [...layout.replicas, layout.gutter, layout.previous].filter((list) => list.length > 0);
-    const rings = lists.map((list) => new Sharded(open(list), list));
+    const rings = lists.map((list) => new Sharded(open(list), new Ring(list, layout.placement)));
     const replicas = rings.slice(0, layout.replicas.length);
 
     let route: Route = replicas[0];

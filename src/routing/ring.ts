@@ -1,5 +1,5 @@
 import { type Arcs, HASH_RANGE, WHOLE_RING } from './arcs.js';
-import { md5Words } from './key-hashes.js';
+import { md5Words, type Placement } from './key-hashes.js';
 
 export interface RingMember {
   readonly host: string;
@@ -11,14 +11,21 @@ export interface RingMember {
 
 const POINTS_PER_SERVER = 160;
 const POINTS_PER_DIGEST = 4;
+const LIBMEMCACHED_MAX_SERVERS = 100;
 const MEMCACHED_PORT = 11211;
 
 function ringLabel({ name, host, port }: RingMember): string {
   return name ?? (port === MEMCACHED_PORT ? host : `${host}:${port}`);
 }
 
-/** Each step is rounded to 32 bits as in libmemcached and twemproxy: in doubles some fleet sizes get another count. */
-function digestCount(weight: number, totalWeight: number, members: number): number {
+/**
+ * libmemcached and twemproxy round each step to 32 bits, which at some fleet sizes costs every server four points and
+ * moves 2.5% of the keys. That is copied wherever there is something to match: libmemcached stops at 100 servers.
+ */
+function digestCount(weight: number, totalWeight: number, members: number, placement: Placement): number {
+  if (placement === 'libmemcached' && members > LIBMEMCACHED_MAX_SERVERS) {
+    return Math.floor((weight * members * (POINTS_PER_SERVER / POINTS_PER_DIGEST)) / totalWeight);
+  }
   const share = Math.fround(Math.fround(weight) / Math.fround(totalWeight));
   const digests = Math.fround(Math.fround(share * POINTS_PER_SERVER) / POINTS_PER_DIGEST);
   return Math.floor(Math.fround(digests * members));
@@ -33,12 +40,12 @@ export class Ring {
   readonly #firstPoint: Uint32Array;
   readonly #sliceShift: number;
 
-  constructor(members: readonly RingMember[]) {
+  constructor(members: readonly RingMember[], placement: Placement) {
     const count = members.length;
     const totalWeight = members.reduce((sum, member) => sum + member.weight, 0);
     const packed: number[] = [];
     members.forEach((member, owner) => {
-      for (let digest = 0; digest < digestCount(member.weight, totalWeight, count); digest++) {
+      for (let digest = 0; digest < digestCount(member.weight, totalWeight, count, placement); digest++) {
         const text = Buffer.from(`${ringLabel(member)}-${digest}`);
         for (const word of md5Words(text, 0, text.length)) packed.push((word >>> 0) * count + owner);
       }

@@ -1,5 +1,5 @@
 import type { Arcs } from './arcs.js';
-import { Ring, type RingMember } from './ring.js';
+import type { Ring } from './ring.js';
 import type { Server } from './server.js';
 
 /** For this key's hash, where do I read, and where do I invalidate? Every place that could be read is invalidated. */
@@ -17,10 +17,9 @@ export class Sharded implements Route {
   readonly #servers: readonly Server[];
   readonly #ring: Ring;
 
-  /** `members` gives each server's weight and name, which can differ from one list to the next. */
-  constructor(servers: readonly Server[], members: readonly RingMember[]) {
+  constructor(servers: readonly Server[], ring: Ring) {
     this.#servers = servers;
-    this.#ring = new Ring(members);
+    this.#ring = ring;
   }
 
   readFrom(hash: number): Server | undefined {

@@ -28,7 +28,10 @@ export async function startRelay(targetPort: number, scheme = 'memcached', liste
       else deliver({ to, bytes });
     };
     from.on('data', (bytes) => {
-      if (relay.recording) chunks[direction].push(bytes);
+      if (relay.recording) {
+        chunks[direction].push(bytes);
+        relay.order.push(direction);
+      }
       pass(bytes);
     });
     from.on('error', () => {});
@@ -56,6 +59,8 @@ export async function startRelay(targetPort: number, scheme = 'memcached', liste
     /** Set it to keep what arrives in `chunks`. */
     recording: false,
     chunks,
+    /** Which way each recorded chunk went. */
+    order: [] as Direction[],
     /** How many connections have been accepted. */
     connections: () => connections,
     /** Keeps bytes back, in order, until `release`. */

@@ -1,0 +1,33 @@
+// Compiled, never run, by options.test.ts.
+import { createCache, type Family } from 'memlease';
+import { expectTypeOf } from 'vitest';
+
+interface Post {
+  id: number;
+}
+
+const cache = createCache();
+const posts = cache.define('post', {
+  ttl: '10m',
+  loadMany: async (ids: number[]): Promise<Post[]> => ids.map((id) => ({ id })),
+  keyOf: (post) => post.id,
+});
+const names = cache.define('name', {
+  ttl: '1m',
+  loadMany: (ids: string[]) => new Map(ids.map((id) => [id, id.length])),
+});
+const feeds = cache.define('feed', {
+  ttl: '1m',
+  load: async (user: number, context) => Promise.all([user].map((id) => context.get(posts, id))),
+  tags: (user) => [`user:${user.toFixed()}`],
+});
+
+expectTypeOf(posts).toEqualTypeOf<Family<number, Post | undefined>>();
+expectTypeOf(names).toEqualTypeOf<Family<string, number | undefined>>();
+expectTypeOf(feeds).toEqualTypeOf<Family<number, (Post | undefined)[]>>();
+expectTypeOf(cache.getOrLoad('top', async () => 1, { ttl: '30s' })).toEqualTypeOf<Promise<number>>();
+
+// @ts-expect-error a duration needs its unit
+cache.getOrLoad('top', () => 1, { ttl: 30 });
+// @ts-expect-error posts have numeric ids
+posts.get('42');
