@@ -7,6 +7,9 @@ interface Suite {
 
 /** Each suite is imported only when it runs, so that one's peers cannot slow or break another. */
 const SUITES: Record<string, () => Promise<Suite>> = {
+  server: () => import('./server/speed.js'),
+  memory: () => import('./server/memory.js'),
+  threads: () => import('./server/threads.js'),
   page: () => import('./page/suite.js'),
   stores: () => import('./stores.js'),
 };

@@ -18,7 +18,7 @@ const enum Sample {
 }
 
 /** Probation gives up the victim while it holds more than this share of the evictable bytes. */
-const PROBATION_SHARE = 0.1;
+const PROBATION_SHARE = 0.05;
 const SHARD_BYTES_PER_GHOST = 128;
 const GHOSTS_PER_BUCKET = 8;
 /** The longest that reads of a hot item go unrecorded. */
@@ -91,7 +91,7 @@ export class Eviction {
     let worst = -1;
     for (let index = 0; index < count; index++) {
       window.at(entries[index]);
-      const cost = (idleMs(window, now) * Math.sqrt(window.bytes)) / (window.reads || 1);
+      const cost = (idleMs(window, now) * Math.sqrt(window.bytes)) / (window.reads || 1) ** 2;
       if (cost <= worst) continue;
       worst = cost;
       victim = window.address;

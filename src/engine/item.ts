@@ -46,7 +46,7 @@ export const enum Version {
 }
 
 export const enum Usage {
-  MaxReads = 7,
+  MaxReads = 3,
   MantissaShift = 3,
   ExponentShift = 11,
 }

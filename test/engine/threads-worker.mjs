@@ -1,0 +1,96 @@
+import { parentPort, workerData } from 'node:worker_threads';
+import { Region } from '../../dist/core/region.js';
+import { Draft } from '../../dist/engine/draft.js';
+import { Engine } from '../../dist/engine/engine.js';
+import { Stage } from '../../dist/engine/stage.js';
+
+// A key's model is one shared word: the number of its latest write, raised under its lock. Every value is that number
+// and its key's, repeated, so a torn, misplaced or outdated read shows.
+const { memory, latest, seed, steps, accounts, pinned } = workerData;
+const engine = new Engine(memory);
+const stage = new Stage(engine, 8);
+const names = Region.allocate(4 * stage.keys.length);
+const [written, copy] = [Region.allocate(40_000), Region.allocate(40_000)];
+const draft = new Draft();
+let state = seed;
+let hits = 0;
+
+function below(limit) {
+  state = (Math.imul(state, 1664525) + 1013904223) | 0;
+  return Math.floor(((state >>> 0) / 2 ** 32) * limit);
+}
+
+function aim(slot, id) {
+  names.view.setInt32(slot * 4, id, true);
+  engine.aim(stage.keys[slot], names, slot * 4, 4);
+  return stage.keys[slot];
+}
+
+function put(key, length, marks) {
+  draft.setValue(written, 0, length);
+  draft.marks = marks;
+  if (!engine.shardOf(key).put(key, draft)) throw new Error('a write was refused');
+}
+
+function write(key, id) {
+  const shard = engine.shardOf(key);
+  engine.withLocks([shard], () => {
+    written.view.setInt32(0, id, true);
+    written.view.setInt32(4, Atomics.add(latest, id, 1) + 1, true);
+    const length = 8 * (1 + below(below(50) === 0 ? 5000 : 40));
+    written.bytes.fill(Buffer.from(written.bytes.subarray(0, 8)), 0, length);
+    draft.expiresAt = below(4) === 0 ? engine.now + below(50) : Infinity;
+    if (below(8) === 0) shard.delete(key);
+    else put(key, length, 0);
+  });
+}
+
+const reader = {
+  length: 0,
+  take(item) {
+    this.length = item.valueLength;
+    item.copyValue(copy, 0);
+  },
+  discard() {},
+};
+
+function read(key, id, atLeast) {
+  if (!engine.shardOf(key).read(key, reader)) return;
+  hits++;
+  const isWhole = copy.bytes.subarray(0, reader.length - 8).equals(copy.bytes.subarray(8, reader.length));
+  if (!isWhole || copy.view.getInt32(0, true) !== id) throw new Error(`key ${id} gave a torn or foreign value`);
+  if (copy.view.getInt32(4, true) < atLeast) throw new Error(`key ${id} gave an outdated value`);
+}
+
+/** Moves one unit between two pinned balances, whose sum the test checks. */
+function transfer() {
+  const keys = [aim(0, -1 - below(accounts)), aim(1, -1 - below(accounts))];
+  draft.expiresAt = Infinity;
+  engine.withLocks(
+    keys.map((key) => engine.shardOf(key)),
+    () => {
+      for (const [index, key] of keys.entries()) {
+        const item = engine.shardOf(key).find(key);
+        written.view.setInt32(
+          0,
+          (item ? item.region.view.getInt32(item.valueStart, true) : 0) + (index ? 1 : -1),
+          true,
+        );
+        put(key, 4, pinned);
+      }
+    },
+  );
+}
+
+for (let step = 0; step < steps; step++) {
+  engine.tick();
+  const ids = stage.keys.map(() => below(below(2) ? 16 : latest.length));
+  for (const [slot, id] of ids.entries()) aim(slot, id);
+  stage.prefetch(ids.length);
+  for (const [slot, id] of ids.entries()) {
+    if (below(4) === 0) write(stage.keys[slot], id);
+    else read(stage.keys[slot], id, Atomics.load(latest, id));
+  }
+  if (step % 8 === 0) transfer();
+}
+parentPort.postMessage(hits);
