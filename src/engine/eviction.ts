@@ -18,7 +18,7 @@ const enum Sample {
 }
 
 /** Probation gives up the victim while it holds more than this share of the evictable bytes. */
-const PROBATION_SHARE = 0.05;
+const PROBATION_SHARE = 0.07;
 const SHARD_BYTES_PER_GHOST = 128;
 const GHOSTS_PER_BUCKET = 8;
 /** The longest that reads of a hot item go unrecorded. */

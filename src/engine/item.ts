@@ -47,8 +47,8 @@ export const enum Version {
 
 export const enum Usage {
   MaxReads = 3,
-  MantissaShift = 3,
-  ExponentShift = 11,
+  MantissaShift = 2,
+  ExponentShift = 10,
 }
 
 /** The type of a plain value. Collections use 1 to 255. */
@@ -56,7 +56,7 @@ export const enum ItemType {
   Bytes = 0,
 }
 
-const POWERS_OF_TWO = Float64Array.from({ length: 32 }, (_, exponent) => 2 ** exponent);
+const POWERS_OF_TWO = Float64Array.from({ length: 64 }, (_, exponent) => 2 ** exponent);
 
 /** By the four marks that add fields. */
 const FIELD_BYTES = Uint8Array.of(0, 8, 4, 12, 2, 10, 6, 14, 8, 16, 12, 20, 10, 18, 14, 22);
