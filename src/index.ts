@@ -5,6 +5,7 @@ export type * from './client/types.js';
 export { type ErrorCode, MemleaseError } from './core/errors.js';
 export type { Duration, Size } from './core/units.js';
 export type { Invalidation, Undelivered } from './routing/fleet.js';
-export type { PoolOptions, TopologyOptions } from './routing/topology.js';
+export type { ClusterOptions, RegionOptions } from './routing/region-layout.js';
+export type { NamedRegionOptions, PoolOptions, TopologyOptions } from './routing/topology.js';
 export { readTopologyFile } from './routing/topology-file.js';
 export type { SharedMemory } from './stores/embedded.js';

@@ -2,6 +2,8 @@ import type { Command } from 'commander';
 
 interface CheckOptions {
   pool?: string;
+  region?: string;
+  cluster?: string;
   schema?: boolean;
 }
 
@@ -12,6 +14,8 @@ export function addCheckCommand(program: Command): void {
     .argument('[file]', 'a topology file, in YAML or JSON')
     .argument('[keys...]', "keys as the servers see them; the library's look like ml:post:42")
     .option('--pool <name>', "place the keys in this pool, as a family's pool option does, and not by their prefix")
+    .option('--region <name>', 'place the keys as a process in this region would')
+    .option('--cluster <name>', 'place the keys as a process in this cluster would')
     .option('--schema', "print the file's JSON Schema")
     .action(check);
 }
@@ -20,5 +24,5 @@ async function check(file: string | undefined, keys: string[], options: CheckOpt
   const { describeFile, topologyJsonSchema } = await import('../router/describe.js');
   if (options.schema) console.log(JSON.stringify(topologyJsonSchema(), undefined, 2));
   else if (file === undefined) command.error("missing required argument 'file'");
-  else console.log((await describeFile(file, keys, options.pool)).join('\n'));
+  else console.log((await describeFile(file, keys, options)).join('\n'));
 }

@@ -6,6 +6,7 @@ import type { Claim } from '../stores/store.js';
 import type { Miss } from './miss.js';
 import type { Runtime } from './runtime.js';
 import type { TokenPlace } from './tokens.js';
+import { canWarmUp, warmUp } from './warm-up.js';
 
 /**
  * Asks for a lease on each miss and takes its tokens, in one round trip. Keys that were won are loaded at once,
@@ -27,7 +28,8 @@ export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<vo
     runtime.checkOpen();
     throw failure?.reason;
   }
-  runtime.loader.start(misses.filter((miss) => !losers.has(miss)));
+  const won = misses.filter((miss) => !losers.has(miss));
+  runtime.loader.start(won.some(canWarmUp) ? await warmUp(runtime, won) : won);
 }
 
 function claimOf({ first, previous, refreshes }: Miss): Claim {

@@ -2,7 +2,9 @@ import { MemleaseError } from '../core/errors.js';
 import { tagPlaces } from './dependencies.js';
 import { definitionOf } from './family.js';
 import type { Load } from './load.js';
+import type { MarkedPlace } from './markers.js';
 import type { Runtime } from './runtime.js';
+import type { TokenPlace } from './tokens.js';
 import type { Family, Id, LoadContext, OneOffLoader, OneOffOptions } from './types.js';
 
 /** A promise that knows whether anyone waits for it. `await` calls `then` only on what is not a plain Promise. */
@@ -25,6 +27,7 @@ class WatchedPromise extends Promise<void> {
 
 /** The `ctx` of one load. Its methods are bound, so a loader can destructure it. */
 export class Context implements LoadContext {
+  readPrimary: boolean;
   readonly #runtime: Runtime;
   readonly #load: Load;
   #controller: AbortController | undefined;
@@ -35,6 +38,7 @@ export class Context implements LoadContext {
   constructor(runtime: Runtime, load: Load) {
     this.#runtime = runtime;
     this.#load = load;
+    this.readPrimary = !runtime.settings.topology.loadsFromReplica;
   }
 
   get signal(): AbortSignal {
@@ -44,12 +48,10 @@ export class Context implements LoadContext {
   }
 
   readonly dependsOn = (...tags: string[]): Promise<void> => {
-    const { definition, dependencies } = this.#load;
-    const places = tagPlaces(this.#runtime.namespace, definition.space.pool, tags);
+    const places = tagPlaces(this.#runtime.namespace, this.#load.definition.space.pool, tags);
     this.#unproven++;
     const taken: WatchedPromise = new WatchedPromise((resolve, reject) => {
-      this.#runtime.tokens.take(places, this.#runtime.tokenTtlMs(definition)).then((tokens) => {
-        for (let at = 0; at < places.length; at++) dependencies.add(places[at], tokens[at]);
+      this.#take(places).then(() => {
         if (taken.awaited) this.#unproven--;
         resolve();
       }, reject);
@@ -71,9 +73,21 @@ export class Context implements LoadContext {
     this.#load.dependencies.storable = false;
   };
 
+  /** Comes after the leases and tokens are taken: a writer marks first, so a load that its removal missed sees the mark. */
+  async checkMarkers(places: readonly MarkedPlace[]): Promise<void> {
+    if (!this.readPrimary && (await this.#runtime.markers.anyPending(places))) this.readPrimary = true;
+  }
+
   abort(reason: Error): void {
     this.#abortReason = reason;
     this.#controller?.abort(reason);
+  }
+
+  async #take(places: readonly TokenPlace[]): Promise<void> {
+    const { definition, dependencies } = this.#load;
+    const tokens = await this.#runtime.tokens.take(places, this.#runtime.tokenTtlMs(definition));
+    for (let at = 0; at < places.length; at++) dependencies.add(places[at], tokens[at]);
+    await this.checkMarkers(places);
   }
 
   /** Data read while its tag was still on the way may be older than the token, and would then never be dropped. */

@@ -1,10 +1,7 @@
-import { hasCode, MemleaseError } from '../core/errors.js';
+import { MemleaseError } from '../core/errors.js';
 import { groupBy } from '../core/group.js';
-import { entryKey, noteKey } from '../core/keys.js';
-import { textAt, textRecord } from '../core/text-record.js';
-import { type Invalidation, outcomeOf } from '../routing/fleet.js';
-import type { Pool } from '../routing/pool.js';
-import { DEFAULT_POOL } from '../routing/topology.js';
+import { entryKey } from '../core/keys.js';
+import type { Invalidation } from '../routing/fleet.js';
 import { MAX_KEY_LENGTH } from '../stores/store.js';
 import { definitionOf } from './family.js';
 import type { Runtime } from './runtime.js';
@@ -15,35 +12,24 @@ const ADDRESS = new RegExp(`^([\\w.-]+) ([!-z|~]{1,${MAX_KEY_LENGTH - 2}})$`);
 /** What the package's other parts need of a cache, beyond its public interface. */
 export class Internals {
   readonly runtime: Runtime;
-  readonly #pool: Pool;
 
   constructor(runtime: Runtime) {
     this.runtime = runtime;
-    this.#pool = runtime.fleet.pool(DEFAULT_POOL, 'pool');
   }
 
   /** Writes a small text wherever it could be read. Unlike an invalidation, a `queued` note is not sent again. */
   postNote(name: string, text: string, ttlMs: number): Promise<Invalidation> {
-    const write = { key: noteKey(this.runtime.namespace, name), record: textRecord(text), ttlMs };
-    const servers = this.#pool.invalidateAt(write.key);
-    return outcomeOf(
-      servers.map((server) =>
-        unlessDown(
-          server.call((store) => store.put([write]).then(() => true)),
-          false,
-        ),
-      ),
-    );
+    return this.runtime.notes.post(name, text, ttlMs);
   }
 
   /** Undefined when there is none, or no server answers. */
-  async readNote(name: string): Promise<string | undefined> {
-    const key = noteKey(this.runtime.namespace, name);
-    const records = await unlessDown(
-      this.#pool.readFrom(key, true)?.call((store) => store.read([key])),
-      undefined,
-    );
-    return records && textAt(records, 0);
+  readNote(name: string): Promise<string | undefined> {
+    return this.runtime.notes.read(name);
+  }
+
+  /** Says that this region's replica has every commit made before `wallTime`, and that all are invalidated here. */
+  reportReplicated(wallTime: number): Promise<Invalidation> {
+    return this.runtime.markers.reportReplicated(wallTime);
   }
 
   /** Names an entry for a process that does not know its family. */
@@ -74,15 +60,6 @@ export class Internals {
   /** Resolves once no invalidation is queued. */
   whenDelivered(): Promise<void> {
     return this.runtime.fleet.whenDelivered();
-  }
-}
-
-async function unlessDown<T, Fallback>(call: Promise<T> | undefined, fallback: Fallback): Promise<T | Fallback> {
-  try {
-    return (await call) ?? fallback;
-  } catch (error) {
-    if (hasCode(error, 'UNREACHABLE')) return fallback;
-    throw error;
   }
 }
 

@@ -21,7 +21,7 @@ export class Invalidator {
 
   /** The entry goes before its key token: a parent that takes the next token can then only find the next entry. */
   entries(pool: Pool, keys: readonly string[]): Promise<Invalidation> {
-    return this.#run(keys, () =>
+    return this.#run([pool], keys, () =>
       outcomeOf(keys.flatMap((key) => pool.invalidateAt(key).map((at) => at.invalidate([key, keyTokenKey(key)])))),
     );
   }
@@ -31,18 +31,20 @@ export class Invalidator {
     const pools = [...this.#runtime.fleet.pools.values()];
     const removeTag = (key: string): Promise<boolean>[] =>
       Array.from(new Set(pools.flatMap((pool) => pool.invalidateAt(key))), (server) => server.invalidate([key]));
-    return this.#run(keys, () => outcomeOf(keys.flatMap(removeTag)));
+    return this.#run(pools, keys, () => outcomeOf(keys.flatMap(removeTag)));
   }
 
   generation({ pool, generationKey }: KeySpace): Promise<Invalidation> {
-    return this.#run([generationKey], () => outcomeOf(pool.servers.map((at) => at.invalidate([generationKey]))));
+    return this.#run([pool], [generationKey], () =>
+      outcomeOf(pool.servers.map((at) => at.invalidate([generationKey]))),
+    );
   }
 
   /** The copy that this process reads is kept as stale. Any other, or one that cannot be marked, is removed. */
   markStale(definition: Definition, key: string): Promise<Invalidation> {
     const { space, policy } = definition;
     if (policy.afterMarkMs === 0) refuseOption(space.name, 'markStale needs a bound in stale.afterMark', undefined);
-    return this.#run([key], async () => {
+    return this.#run([space.pool], [key], async () => {
       const serving = space.pool.readFrom(key, false);
       const marked = serving && (await this.#mark(serving, definition, key));
       const remove = (server: Server): Promise<boolean> =>
@@ -76,9 +78,11 @@ export class Invalidator {
   }
 
   /** Local copies go twice: at once, and again on landing, since a read in between can bring the old value back. */
-  #run(keys: readonly string[], remove: () => Promise<Invalidation>): Promise<Invalidation> {
-    const { local } = this.#runtime;
+  #run(pools: readonly Pool[], keys: readonly string[], removeNow: () => Promise<Invalidation>): Promise<Invalidation> {
+    const { local, markers, settings } = this.#runtime;
     this.#runtime.checkOpen();
+    const remove = (): Promise<Invalidation> =>
+      settings.topology.writesMarkers ? markers.mark(pools, keys).then(removeNow) : removeNow();
     if (!local) return this.#inFlight.track(remove());
     const dropCopies = (): void => {
       for (const key of keys) local.removed(key);

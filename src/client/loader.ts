@@ -3,6 +3,7 @@ import { groupBy } from '../core/group.js';
 import { Context } from './context.js';
 import { Load } from './load.js';
 import { LoadSlots } from './load-slots.js';
+import { markedPlaces } from './markers.js';
 import type { Miss } from './miss.js';
 import { failLoad, finishLoad } from './outcome.js';
 import { sameEntry } from './read.js';
@@ -84,6 +85,7 @@ export class Loader {
     const { clock, settings } = this.#runtime;
     const { source, space } = load.definition;
     const context = new Context(this.#runtime, load);
+    if (!context.readPrimary) await context.checkMarkers(markedPlaces(load));
     let giveUp: (error: Error) => void;
     const timer = clock.inBackground(settings.loadTimeoutMs, () => {
       const error = new MemleaseError(

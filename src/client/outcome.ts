@@ -12,7 +12,7 @@ import { encodeValue } from './value-codec.js';
 const RETRY_PAUSE_MS = 1000;
 
 /** A loaded value as its callers get it, and what became of its lease. */
-interface Result {
+export interface Result {
   readonly miss: Miss;
   readonly entry: Entry;
   readonly ending: Ending | undefined;
@@ -35,6 +35,10 @@ export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]
       void fail(runtime, miss, error);
     }
   });
+  await fillAndHandOver(runtime, results);
+}
+
+export async function fillAndHandOver(runtime: Runtime, results: readonly Result[]): Promise<void> {
   await runtime.fills.end(results.map(({ ending }) => ending));
   for (const result of results) handOver(runtime, result);
 }

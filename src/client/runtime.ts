@@ -7,6 +7,8 @@ import { Invalidator } from './invalidator.js';
 import { LeaseKeeper } from './lease-keeper.js';
 import { Loader } from './loader.js';
 import { LocalTier } from './local-tier.js';
+import { Markers } from './markers.js';
+import { Notes } from './notes.js';
 import { OneOffs } from './one-offs.js';
 import type { Problem } from './problems.js';
 import { Reader } from './reader.js';
@@ -30,6 +32,8 @@ export class Runtime {
   readonly refreshAttempts: RefreshAttempts;
   readonly fills: Fills;
   readonly oneOffs: OneOffs;
+  readonly notes: Notes;
+  readonly markers: Markers;
   readonly reader = new Reader(this);
   readonly waitingRoom = new WaitingRoom(this);
   readonly loader = new Loader(this);
@@ -53,6 +57,8 @@ export class Runtime {
     this.tokens = new TokenTaker(clock);
     this.refreshAttempts = new RefreshAttempts(clock);
     this.fills = new Fills(this);
+    this.notes = new Notes(this);
+    this.markers = new Markers(this);
     this.oneOffs = new OneOffs(this);
   }
 

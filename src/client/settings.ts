@@ -80,8 +80,8 @@ function parseMemory(memory: unknown, { pools }: Topology): number | SharedMemor
 
 /** Only leaving the servers out altogether means the embedded engine: an empty list is an unset variable. */
 function withServers(topology: TopologyOptions): TopologyOptions {
-  if (topology.replicas || topology.servers?.length) return topology;
-  if ('servers' in topology || 'replicas' in topology) {
+  if (topology.servers?.length || topology.replicas || topology.clusters || topology.regions) return topology;
+  if (['servers', 'replicas', 'clusters', 'regions'].some((field) => field in topology)) {
     throw new MemleaseError('INVALID_OPTION', `servers is empty, so ${PRIVATE_CACHE}; leave it out to run embedded`);
   }
   if (cluster.isWorker) {

@@ -43,14 +43,14 @@ export function tokenAt({ bytes, starts }: Records, index: number, epochIndex: n
 type Fetch = (server: Server, keys: string[]) => Promise<number[]>;
 
 /** One request per server, with each key once. A token whose server fails is asked for wherever it fails over to. */
-async function gather(places: readonly TokenPlace[], fetch: Fetch): Promise<number[]> {
+async function gather(places: readonly TokenPlace[], fetch: Fetch, inWarmCluster = false): Promise<number[]> {
   const tokens: number[] = new Array(places.length).fill(UNKNOWN);
 
   async function ask(indexes: Iterable<number>): Promise<void> {
     const byServer = new Map<Server, number[]>();
     for (const index of indexes) {
       const { server, pool, hash } = places[index];
-      const home = server ?? pool.route.readFrom(hash, true);
+      const home = server ?? ((inWarmCluster && pool.warmRoute) || pool.route).readFrom(hash, true);
       if (home?.readable) addTo(byServer, home, index);
     }
     await Promise.all(Array.from(byServer, ([server, group]) => askServer(server, group)));
@@ -76,11 +76,12 @@ async function gather(places: readonly TokenPlace[], fetch: Fetch): Promise<numb
 }
 
 /** The present value of each token, NO_TOKEN or UNKNOWN. */
-export function readTokens(places: readonly TokenPlace[]): Promise<number[]> {
-  return gather(places, async (server, keys) => {
+export function readTokens(places: readonly TokenPlace[], inWarmCluster = false): Promise<number[]> {
+  const fetch: Fetch = async (server, keys) => {
     const records = await server.call((store) => store.read([...keys, EPOCH_KEY]));
     return keys.map((_, index) => tokenAt(records, index, keys.length));
-  });
+  };
+  return gather(places, fetch, inWarmCluster);
 }
 
 function takeTokens(places: readonly TokenPlace[], ttlMs: number): Promise<number[]> {

@@ -69,6 +69,11 @@ export interface LoadContext {
   getOrLoad<Value>(key: Id, load: OneOffLoader<Value>, options: OneOffOptions): Promise<Value>;
   /** Returns this load's value without caching it, or any entry built from it. */
   doNotStore(): void;
+  /**
+   * False where the region's database replica will do. In a replica region it is true while a write made there is
+   * still on its way back, and `dependsOn` can turn it true. With no regions it is always true.
+   */
+  readonly readPrimary: boolean;
   /** Aborts at `loadTimeout`, and when the cache is closed. */
   readonly signal: AbortSignal;
 }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { MemleaseError } from './errors.js';
+import { EPOCH_KEY } from './token.js';
 
 /** Leaves room, within what every store takes, for the keys derived from an entry's key. */
 const MAX_ENTRY_KEY_LENGTH = 180;
@@ -64,6 +65,11 @@ export function generationKey(prefix: string): string {
   return `${prefix}#gen`;
 }
 
+/** Whether each server keeps its own token under this key. */
+export function isServerWide(key: string): boolean {
+  return key === EPOCH_KEY || key.endsWith(':#gen');
+}
+
 export function tagKey(namespace: string, tag: unknown): string {
   if (typeof tag !== 'string') throw new MemleaseError('INVALID_KEY', `a tag is a string; got ${inspect(tag)}`);
   return entryKey(familyPrefix(namespace, '#tag'), tag);
@@ -94,6 +100,11 @@ export function olderVersionKey(key: string, version: number): string {
 /** Leased by the one caller who refreshes the record with this nonce. */
 export function refreshKey(key: string, nonce: number): string {
   return `{${key}}r${nonce.toString(36)}`;
+}
+
+/** Says when an entry, a tag or a generation was last invalidated from a replica region. */
+export function markerKey(key: string): string {
+  return `{${key}}m`;
 }
 
 /** The part of a key that decides its server. */

@@ -3,7 +3,7 @@ import { systemClock } from '../core/clock.js';
 import { Region } from '../core/region.js';
 import { Fleet } from '../routing/fleet.js';
 import type { Pool } from '../routing/pool.js';
-import { DEFAULT_POOL, parseTopology, type Topology, topologySchema } from '../routing/topology.js';
+import { DEFAULT_POOL, parseTopology, type Topology, topologySchema, withAnyRegion } from '../routing/topology.js';
 import { parseTopologyFile } from '../routing/topology-file.js';
 import type { Store } from '../stores/store.js';
 import { Placer } from './placer.js';
@@ -14,8 +14,12 @@ export function topologyJsonSchema(): object {
 }
 
 /** What `memlease check` prints: a line for each pool, then the places of each key. */
-export async function describeFile(path: string, keys: readonly string[], poolName?: string): Promise<string[]> {
-  const topology = await parseTopologyFile(path, parseTopology);
+export async function describeFile(
+  path: string,
+  keys: readonly string[],
+  { pool: poolName, ...where }: { pool?: string; region?: string; cluster?: string },
+): Promise<string[]> {
+  const topology = await parseTopologyFile(path, (options) => parseTopology(withAnyRegion({ ...options, ...where })));
   // Nothing is sent, so the servers need no stores.
   const fleet = new Fleet(topology, { clock: systemClock, openStore: () => ({}) as Store, onHealth: () => {} });
   const speaksRedis = fleet.pool(DEFAULT_POOL, 'servers').servers[0].address.kind.startsWith('redis');

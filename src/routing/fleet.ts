@@ -74,9 +74,13 @@ export class Fleet {
   }
 
   async close(): Promise<Undelivered[]> {
-    const left = await Promise.all(
-      this.servers.map(async (server) => ({ server: server.address.label, keys: await server.close() })),
-    );
+    const close = (servers: Server[]): Promise<Undelivered[]> =>
+      Promise.all(servers.map(async (server) => ({ server: server.address.label, keys: await server.close() })));
+    // A server that echoes its removals needs the others open until it is done.
+    const left = [
+      ...(await close(this.servers.filter(({ echoes }) => echoes))),
+      ...(await close(this.servers.filter(({ echoes }) => !echoes))),
+    ];
     const undelivered = left.filter(({ keys }) => keys.length > 0);
     for (const waiter of this.#awaitingDelivery.splice(0)) {
       if (undelivered.length === 0) waiter.resolve();

@@ -1,12 +1,12 @@
-import { placedPart, tenureKey } from '../core/keys.js';
+import { isServerWide, placedPart, tenureKey } from '../core/keys.js';
 import type { ServerAddress } from '../stores/address.js';
 import { MAX_KEY_LENGTH } from '../stores/store.js';
 import { type KeyHash, PLACEMENTS } from './key-hashes.js';
+import type { PoolLayout } from './pool-layout.js';
 import { Ring } from './ring.js';
 import { Failover, Mirrored, type Route, Sharded } from './routes.js';
 import type { Server } from './server.js';
 import { TenureCheck } from './tenure.js';
-import type { PoolLayout } from './topology.js';
 
 const keyBytes = new Uint8Array(MAX_KEY_LENGTH);
 
@@ -17,10 +17,32 @@ export interface PoolContext {
   serverAt(address: ServerAddress, udp: boolean): Server;
 }
 
+/** One cluster's copy of a pool. */
+interface Copy {
+  readonly route: Route;
+  readonly rings: readonly Sharded[];
+  readonly servers: readonly Server[];
+}
+
+function openCopy(layout: PoolLayout, context: PoolContext): Copy {
+  const lists = [...layout.replicas, layout.gutter, layout.previous].filter((list) => list.length > 0);
+  const servers = lists.map((list) => list.map((address) => context.serverAt(address, layout.udp)));
+  const rings = lists.map((list, index) => new Sharded(servers[index], new Ring(list, layout.placement)));
+  const replicas = rings.slice(0, layout.replicas.length);
+
+  let route: Route = replicas[0];
+  if (replicas.length > 1) route = new Failover(replicas, Math.floor(context.replicaDraw * replicas.length));
+  if (layout.gutter.length > 0) route = new Failover([route, rings[replicas.length]]);
+  if (layout.previous.length > 0) route = new Mirrored(route, rings[rings.length - 1]);
+  return { route, rings, servers: [...new Set(servers.flat())] };
+}
+
 /** A named set of servers, with the policies that its layout asks for. */
 export class Pool {
   readonly name: string;
   readonly route: Route;
+  /** While this process's cluster is cold, where its misses are filled from. */
+  readonly warmRoute: Route | undefined;
   readonly keyHash: KeyHash;
   /** Every server that an invalidation can go to. */
   readonly servers: readonly Server[];
@@ -29,26 +51,26 @@ export class Pool {
   readonly #spreadsKeys: boolean;
 
   constructor(name: string, layout: PoolLayout, context: PoolContext) {
-    const open = (list: readonly ServerAddress[]): Server[] => list.map((at) => context.serverAt(at, layout.udp));
-    const lists = [...layout.replicas, layout.gutter, layout.previous].filter((list) => list.length > 0);
-    const rings = lists.map((list) => new Sharded(open(list), new Ring(list, layout.placement)));
-    const replicas = rings.slice(0, layout.replicas.length);
-
-    let route: Route = replicas[0];
-    if (replicas.length > 1) route = new Failover(replicas, Math.floor(context.replicaDraw * replicas.length));
-    if (layout.gutter.length > 0) route = new Failover([route, rings[replicas.length]]);
-    if (layout.previous.length > 0) route = new Mirrored(route, rings[rings.length - 1]);
+    const clusters = layout.copies ?? [{ cluster: '', isOwn: true, warmFrom: undefined, layout }];
+    const copies = clusters.map((cluster) => ({ ...cluster, ...openCopy(cluster.layout, context) }));
+    const own = copies.find(({ isOwn }) => isOwn) as (typeof copies)[number];
+    const sourceOf = ({ warmFrom }: typeof own): Copy | undefined => copies.find(({ cluster }) => cluster === warmFrom);
+    const rings = copies.flatMap((copy) => copy.rings);
 
     this.name = name;
-    this.route = route;
+    this.route = copies.reduce((route, copy) => (copy === own ? route : new Mirrored(route, copy.route)), own.route);
+    this.warmRoute = sourceOf(own)?.route;
     this.keyHash = PLACEMENTS[layout.placement];
-    this.servers = [...new Set(open(lists.flat()))];
-    this.#gutter = new Set(open(layout.gutter));
+    this.servers = [...new Set(copies.flatMap((copy) => copy.servers))];
+    this.#gutter = new Set(layout.gutter.map((address) => context.serverAt(address, layout.udp)));
     this.#gutterTtlMs = layout.gutterTtlMs;
-    this.#spreadsKeys = lists.some((list) => list.length > 1);
+    this.#spreadsKeys = rings.some((ring) => ring.size > 1);
 
     const tenure = new TenureCheck(tenureKey(context.namespace, name), layout.placement, rings);
     for (const server of this.servers) server.requireAdmission(() => tenure.admit(server));
+    for (const cold of copies) {
+      for (const server of sourceOf(cold)?.servers ?? []) server.echoRemovals((keys) => this.#removeFrom(cold, keys));
+    }
   }
 
   hashOf(key: string): number {
@@ -68,5 +90,16 @@ export class Pool {
   /** How long an entry that asks for `ttlMs` may live on this server. */
   limitTtl(server: Server | undefined, ttlMs: number): number {
     return server && this.#gutter.has(server) ? Math.min(ttlMs, this.#gutterTtlMs) : ttlMs;
+  }
+
+  /**
+   * A removal can reach a cold cluster first, and a reader there then copies the old entry from the warm one. So each
+   * removal that lands in the warm cluster is made again in the cold one, which kills the copy or voids its lease.
+   */
+  #removeFrom(cold: Copy, keys: readonly string[]): Promise<boolean>[] {
+    return keys.flatMap((key) => {
+      const servers = isServerWide(key) ? cold.servers : cold.route.invalidateAt(this.hashOf(key));
+      return servers.map((server) => server.invalidate([key]));
+    });
   }
 }

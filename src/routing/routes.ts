@@ -22,6 +22,10 @@ export class Sharded implements Route {
     this.#ring = ring;
   }
 
+  get size(): number {
+    return this.#servers.length;
+  }
+
   readFrom(hash: number): Server | undefined {
     const owner = this.#servers[this.#ring.ownerOf(hash)];
     return owner.readable ? owner : undefined;

@@ -21,6 +21,9 @@ export interface Journal {
   clear(): void;
 }
 
+/** Repeats removals elsewhere. Each promise says whether its part was applied. */
+type Echo = (keys: readonly string[]) => Promise<boolean>[];
+
 export interface ServerOptions {
   readonly clock: Clock;
   readonly maxQueueBytes?: number;
@@ -44,6 +47,7 @@ export class Server {
   readonly #queue: ReplayQueue;
   readonly #journal: Journal | undefined;
   readonly #admissions: (() => Promise<void>)[] = [];
+  readonly #echoes: Echo[] = [];
   readonly #inFlight = new InFlight();
   readonly #removals: TickBatch<string, boolean>;
   #health: Health = 'up';
@@ -87,6 +91,15 @@ export class Server {
     this.#admissions.push(check);
     this.#admitted = false;
     this.#admitting = undefined;
+  }
+
+  /** A removal is complete only once `echo` has run, after it has landed here. */
+  echoRemovals(echo: Echo): void {
+    this.#echoes.push(echo);
+  }
+
+  get echoes(): boolean {
+    return this.#echoes.length > 0;
   }
 
   checkUp(): void {
@@ -152,13 +165,15 @@ export class Server {
     return false;
   }
 
-  /** False if the server is a router that has queued some of them itself. */
+  /** False if some are queued further on: by a router, or for a cluster that this server warms. */
   async #remove(keys: readonly string[]): Promise<boolean> {
     let isApplied = true;
     for (let from = 0; from < keys.length; from += KEYS_PER_REMOVAL) {
       if ((await this.store.remove(keys.slice(from, from + KEYS_PER_REMOVAL))) === 'queued') isApplied = false;
     }
-    return isApplied;
+    // An echo that fails is in its own server's queue, and says nothing of this one's health.
+    const echoed = await Promise.allSettled(new Set(this.#echoes.flatMap((echo) => echo(keys))));
+    return isApplied && echoed.every((result) => result.status === 'fulfilled' && result.value);
   }
 
   async #replay(): Promise<void> {

@@ -3,7 +3,7 @@ import type { Document } from 'yaml';
 import { MemleaseError } from '../core/errors.js';
 import { isPlainObject } from '../core/keys.js';
 import { OptionError } from '../core/options.js';
-import { parseTopology, type TopologyOptions } from './topology.js';
+import { parseTopology, type TopologyOptions, withAnyRegion } from './topology.js';
 
 type Yaml = typeof import('yaml');
 
@@ -16,7 +16,7 @@ const MAX_FILE_BYTES = 2 ** 20;
  */
 export function readTopologyFile(path: string): Promise<TopologyOptions> {
   return parseTopologyFile(path, (options) => {
-    parseTopology(options);
+    parseTopology(withAnyRegion(options));
     return options;
   });
 }

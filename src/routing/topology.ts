@@ -1,153 +1,110 @@
 import { z } from 'zod';
 import { encodeName } from '../core/keys.js';
-import { checkOptions, fieldName, OptionError, parseField } from '../core/options.js';
+import { checkOptions, parseField } from '../core/options.js';
 import { type Duration, parseDuration } from '../core/units.js';
-import { parseServerUrl, type ServerAddress } from '../stores/address.js';
-import type { Placement } from './key-hashes.js';
+import { duration, type PoolLayout, refuse } from './pool-layout.js';
+import { nameSchema, parseRegion, type RegionOptions, refuseServersBeside, regionSchema } from './region-layout.js';
 
-export interface PoolOptions {
-  /** Server URLs. Keys are spread over them. */
-  servers?: readonly string[];
-  /** In place of `servers`: several lists that each hold a copy. A process reads one, and invalidates all. */
-  replicas?: readonly (readonly string[])[];
-  /** Spare servers, read in place of one that is down. */
-  gutter?: readonly string[];
-  /** The longest that an entry lives in the gutter. Default: 10s. */
-  gutterTtl?: Duration;
-  /** During a move between server lists, the other list. It is invalidated and never read. */
-  previous?: readonly string[];
-  /** Whose key placement to match. Default: libmemcached. */
-  placement?: Placement;
-  /** Send gets to memcached servers over UDP. */
-  udp?: boolean;
-  /** For `memlease route`: keys that begin with one of these go to this pool. The longest match wins. */
-  prefixes?: readonly string[];
-  /** For `memlease route`: never empty these servers, even when they may hold values that were deleted. */
-  neverFlush?: boolean;
+export type { PoolLayout, PoolOptions } from './pool-layout.js';
+export { DEFAULT_POOL } from './region-layout.js';
+
+export interface NamedRegionOptions extends RegionOptions {
+  /** This region has the primary database. Exactly one does. */
+  primary?: boolean;
+  /** While this region's servers are lost, the region whose pools it uses. */
+  cacheOf?: string;
 }
 
-/** The top level describes the default pool. */
-export interface TopologyOptions extends PoolOptions {
-  pools?: Readonly<Record<string, PoolOptions>>;
+/** The top level describes the only region, unless there are `regions`. */
+export interface TopologyOptions extends RegionOptions {
+  regions?: Readonly<Record<string, NamedRegionOptions>>;
+  /** Where this process runs. */
+  region?: string;
+  cluster?: string;
+  /** In a replica region, mark what is invalidated, so that loaders know to read the primary. Default: true. */
+  remoteMarkers?: boolean;
   /** Keeps applications that share servers apart. Default: ml. */
   namespace?: string;
   /** How long a server may stay silent before it counts as down. Default: 500ms. */
   timeout?: Duration;
 }
 
-export interface PoolLayout {
-  /** One list, for a pool that is not replicated. */
-  readonly replicas: readonly (readonly ServerAddress[])[];
-  readonly gutter: readonly ServerAddress[];
-  readonly gutterTtlMs: number;
-  readonly previous: readonly ServerAddress[];
-  readonly placement: Placement;
-  readonly udp: boolean;
-  readonly prefixes: readonly string[];
-  readonly neverFlush: boolean;
-}
-
 export interface Topology {
   readonly namespace: string;
   readonly timeoutMs: number;
+  /** The pools that this process uses, which are all in one region. */
   readonly pools: ReadonlyMap<string, PoolLayout>;
+  /** This process has a database replica, and pools that follow the same replica. */
+  readonly loadsFromReplica: boolean;
+  /** Some process fills these pools from a replica, so this one must mark what it invalidates. */
+  readonly writesMarkers: boolean;
 }
 
-export const DEFAULT_POOL = 'default';
+const namedRegionSchema = regionSchema.extend({ primary: z.boolean().default(false), cacheOf: z.string().optional() });
 
-const urls = z.array(z.string());
-const someUrls = urls.min(1, 'needs at least one server URL');
-const duration = z.string("must be a duration with a unit, such as '30s'");
-
-const poolSchema = z.strictObject({
-  servers: someUrls.optional(),
-  replicas: z.array(someUrls).min(1).optional(),
-  gutter: urls.default([]),
-  gutterTtl: duration.default('10s'),
-  previous: urls.default([]),
-  placement: z.enum(['libmemcached', 'twemproxy']).default('libmemcached'),
-  udp: z.boolean().default(false),
-  prefixes: z.array(z.string().min(1, 'must not be empty')).default([]),
-  neverFlush: z.boolean().default(false),
-});
-
-export const topologySchema = poolSchema.extend({
-  pools: z.record(z.string().regex(/^[\w.-]{1,60}$/), poolSchema).default({}),
+export const topologySchema = regionSchema.extend({
+  regions: z.record(nameSchema, namedRegionSchema).optional(),
+  region: z.string().optional(),
+  cluster: z.string().optional(),
+  remoteMarkers: z.boolean().default(true),
   namespace: z.string().default('ml'),
   timeout: duration.default('500ms'),
 });
 
-type Path = readonly PropertyKey[];
+type Options = z.output<typeof topologySchema>;
+type Regions = NonNullable<Options['regions']>;
+type Placement = Pick<Topology, 'pools' | 'loadsFromReplica' | 'writesMarkers'>;
 
+/** The topology as the process in `region` and `cluster` sees it. */
 export function parseTopology(input: unknown): Topology {
   const options = checkOptions(topologySchema, input);
-  const pools = new Map([[DEFAULT_POOL, parsePool(options, [])]]);
-  checkPrefixes(options);
-  for (const [name, pool] of Object.entries(options.pools)) {
-    if (name === DEFAULT_POOL) refuse(['pools', name], 'is the top level itself; give this pool another name');
-    pools.set(name, parsePool(pool, ['pools', name]));
-  }
   return {
+    ...(options.regions ? inRegion(options, options.regions) : withoutRegions(options)),
     namespace: parseField(['namespace'], (field) => encodeName(options.namespace, field)),
     timeoutMs: parseField(['timeout'], (field) => parseDuration(options.timeout, field)),
-    pools,
   };
 }
 
-function refuse(path: Path, complaint: string): never {
-  throw new OptionError(path, `${fieldName(path)} ${complaint}`);
+/** One file serves every region, so it need not name one. Checking it takes the first. */
+export function withAnyRegion(options: TopologyOptions): TopologyOptions {
+  return options.regions ? { region: Object.keys(options.regions)[0], ...options } : options;
 }
 
-function checkPrefixes(options: z.output<typeof topologySchema>): void {
-  const seen = new Map<string, Path>();
-  const check = (prefixes: readonly string[], path: Path): void => {
-    for (const [index, prefix] of prefixes.entries()) claim(seen, JSON.stringify(prefix), [...path, 'prefixes', index]);
-  };
-  check(options.prefixes, []);
-  for (const [name, { prefixes }] of Object.entries(options.pools)) check(prefixes, ['pools', name]);
+function checkChoice(field: string, choice: string | undefined, choices: object | undefined): void {
+  if (choice !== undefined && Object.hasOwn(choices ?? {}, choice)) return;
+  refuse([field], choices ? `must be one of ${Object.keys(choices).join(', ')}` : `is set, but there are no ${field}s`);
 }
 
-function parsePool(pool: z.output<typeof poolSchema>, path: Path): PoolLayout {
-  if (pool.servers && pool.replicas)
-    refuse([...path, 'replicas'], 'cannot stand beside servers; list every copy in it');
-  const seen = new Map<string, Path>();
-  const replicas = pool.replicas?.map((list, index) => parseList(list, [...path, 'replicas', index], seen)) ?? [
-    parseList(
-      pool.servers ?? refuse([...path, 'servers'], 'needs at least one server URL'),
-      [...path, 'servers'],
-      seen,
-    ),
-  ];
-  const gutter = parseList(pool.gutter, [...path, 'gutter'], seen);
-  if (pool.udp && replicas.flat().some((address) => address.kind !== 'memcached')) {
-    refuse([...path, 'udp'], 'works only with memcached:// servers');
+function withoutRegions(options: Options): Placement {
+  if (options.region !== undefined) checkChoice('region', options.region, undefined);
+  if (options.cluster !== undefined) checkChoice('cluster', options.cluster, options.clusters);
+  return { pools: parseRegion(options, [], options.cluster), loadsFromReplica: false, writesMarkers: false };
+}
+
+function inRegion(options: Options, regions: Regions): Placement {
+  refuseServersBeside('regions', options, []);
+  if (options.clusters) refuse(['clusters'], 'cannot stand beside regions; move it into each of them');
+  if (Object.keys(options.pools).length > 0)
+    refuse(['pools'], 'cannot stand beside regions; move it into each of them');
+  if (Object.values(regions).filter(({ primary }) => primary).length !== 1) {
+    refuse(['regions'], 'needs exactly one region with primary: true');
   }
+  const poolsByRegion = new Map<string, Map<string, PoolLayout>>();
+  for (const [name, region] of Object.entries(regions)) {
+    const { cacheOf } = region;
+    if (cacheOf !== undefined && (!Object.hasOwn(regions, cacheOf) || regions[cacheOf].cacheOf !== undefined)) {
+      refuse(['regions', name, 'cacheOf'], 'must name another region, one that uses its own pools');
+    }
+    poolsByRegion.set(name, parseRegion(region, ['regions', name], options.cluster));
+  }
+  checkChoice('region', options.region, regions);
+  const own = regions[options.region as string];
+  if (options.cluster !== undefined) checkChoice('cluster', options.cluster, own.clusters);
+  const host = own.cacheOf ?? (options.region as string);
   return {
-    replicas,
-    gutter,
-    gutterTtlMs: parseField([...path, 'gutterTtl'], (field) => parseDuration(pool.gutterTtl, field)),
-    previous: parseList(pool.previous, [...path, 'previous'], new Map()),
-    placement: pool.placement,
-    udp: pool.udp,
-    prefixes: pool.prefixes,
-    neverFlush: pool.neverFlush,
+    pools: poolsByRegion.get(host) as Map<string, PoolLayout>,
+    // Borrowed pools are invalidated as their own region's database changes. This region's replica may be behind that.
+    loadsFromReplica: !own.primary && own.cacheOf === undefined,
+    writesMarkers: options.remoteMarkers && !regions[host].primary,
   };
-}
-
-/** `seen` holds the servers that this list must not repeat, with where each stands. */
-function parseList(list: readonly string[], listPath: Path, seen: Map<string, Path>): ServerAddress[] {
-  const names = new Map<string, Path>();
-  return list.map((url, index) => {
-    const path = [...listPath, index];
-    const address = parseField(path, (field) => parseServerUrl(url, field));
-    claim(seen, address.label, path);
-    if (address.name !== undefined) claim(names, `the name ${JSON.stringify(address.name)}`, path);
-    return address;
-  });
-}
-
-function claim(seen: Map<string, Path>, what: string, path: Path): void {
-  const earlier = seen.get(what);
-  if (earlier) refuse(path, `repeats ${what} from ${fieldName(earlier)}`);
-  seen.set(what, path);
 }
