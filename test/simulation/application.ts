@@ -7,7 +7,6 @@ import type { World } from './world.js';
 
 export const IDS = [0, 1, 2, 3];
 export const LOCAL_MAX_AGE_MS = 200;
-const MAX_LOADS = 3;
 const LEASE_MS = 400;
 const AFTER_MARK_MS = 150;
 
@@ -18,16 +17,23 @@ export class Application {
   isAlive = true;
   readonly stores: SimulatedStore[] = [];
   readonly cache;
+  readonly region?: string;
+  readonly #isWarmingUp: boolean;
   readonly #world: World;
   readonly #families;
+  readonly #maxLoads: number;
   readonly #lagMs: number;
   #loadsInFlight = 0;
 
   constructor(world: World, options: CacheOptions, version: number) {
     const isAlive = () => this.isAlive;
     this.#world = world;
+    this.region = options.region;
+    this.#isWarmingUp = !!options.clusters?.[options.cluster as string].warmFrom;
     this.#lagMs = options.local ? LOCAL_MAX_AGE_MS : 0;
-    const limits = { maxLoads: MAX_LOADS, leaseTtl: `${LEASE_MS}ms`, timeout: `${TIMEOUT_MS}ms` } as const;
+    // A nested read that waits a second for a holder in the slot queue loads for itself, and calm runs count loads.
+    this.#maxLoads = world.isCalm ? 64 : 3;
+    const limits = { maxLoads: this.#maxLoads, leaseTtl: `${LEASE_MS}ms`, timeout: `${TIMEOUT_MS}ms` } as const;
     this.cache = openCache(parseSettings({ ...options, ...limits, onProblem() {} }), {
       clock: world.scheduler.clockFor(isAlive),
       maxQueueBytes: world.scheduler.pick([300, 100_000]),
@@ -47,8 +53,9 @@ export class Application {
       ttl,
       version,
       pool: options.pools && 'rows',
-      loadMany: async (ids: number[]) => {
+      loadMany: async (ids: number[], context: LoadContext) => {
         const facts = await this.#query(
+          context,
           ids.map((id) => `row ${id}`),
           10,
           'all rows',
@@ -59,13 +66,13 @@ export class Application {
     const tagged = cache.define('tagged', {
       ttl,
       tags: (id: number) => [`group ${id % 2}`],
-      load: (id: number) => this.#query([], 10, `group ${id % 2}`),
+      load: (id: number, context: LoadContext) => this.#query(context, [], 10, `group ${id % 2}`),
     });
     const pages = cache.define('page', {
       ttl: '1h',
       load: async (id: number, context: LoadContext) => {
         await context.dependsOn(`layout ${id}`);
-        const own = await this.#query([], 5, `layout ${id}`);
+        const own = await this.#query(context, [], 5, `layout ${id}`);
         const parts = await Promise.all([context.getMany(rows, [id, (id + 1) % IDS.length]), context.get(tagged, id)]);
         return merge([own, ...(parts.flat() as Facts[])]);
       },
@@ -74,23 +81,27 @@ export class Application {
       ttl: '1h',
       load: async (id: number, context: LoadContext) => merge(await context.getMany(pages, [id, 0])),
     });
-    const slow = cache.define('slow', { ttl, load: (id: number) => this.#query([`slow ${id}`], LEASE_MS * 2) });
+    const slow = cache.define('slow', {
+      ttl,
+      load: (id: number, context: LoadContext) => this.#query(context, [`slow ${id}`], LEASE_MS * 2),
+    });
     const news = cache.define('news', {
       ttl: '100ms',
       refreshAhead: '30ms',
-      stale: { whileRefreshing: '1s', onError: '1s', afterMark: `${AFTER_MARK_MS}ms` },
-      load: (id: number) => this.#query([], 20, `news ${id}`),
+      stale: { whileRefreshing: '1s', onError: `${AFTER_MARK_MS}ms`, afterMark: `${AFTER_MARK_MS}ms` },
+      load: (id: number, context: LoadContext) => this.#query(context, [], 20, `news ${id}`),
     });
     return { rows, tagged, pages, sites, slow, news };
   }
 
   /** Reads the database at once and answers later, which is the gap that a stale fill needs. */
-  async #query(counted: string[], longestMs: number, ...others: string[]) {
+  async #query(context: LoadContext, counted: string[], longestMs: number, ...others: string[]) {
     const { scheduler, checker, isCalm } = this.#world;
-    const facts = checker.read(...counted, ...others);
+    const names = [...counted, ...others];
+    const facts = context.readPrimary ? checker.read(...names) : this.#world.replica.read(names);
     for (const name of counted) this.#world.countLoad(name);
     // Loaders run at three depths.
-    if (++this.#loadsInFlight > MAX_LOADS * 3) checker.violations.push(`${this.#loadsInFlight} loads in flight`);
+    if (++this.#loadsInFlight > this.#maxLoads * 3) checker.violations.push(`${this.#loadsInFlight} loads in flight`);
     await scheduler.sleep(scheduler.between(0, longestMs));
     this.#loadsInFlight--;
     if (!isCalm && scheduler.chance(0.03)) throw new LoaderFailure();
@@ -113,24 +124,35 @@ export class Application {
   }
 
   async write() {
-    const { scheduler, checker } = this.#world;
-    const { rows, slow, news } = this.#families;
+    const { scheduler, checker, isCalm } = this.#world;
     const id = scheduler.pick(IDS);
-    const tag = (name: string) => [name, () => this.cache.invalidateTags([name])] as const;
-    const row = [`row ${id}`, () => rows.invalidate(id)] as const;
-    const [name, invalidate, graceMs = 0] = scheduler.pick([
+    const row = `row ${id}`;
+    const name = scheduler.pick([
       row,
       row,
       row,
-      tag(`group ${id % 2}`),
-      tag(`layout ${id}`),
-      ['all rows', () => rows.invalidateAll()],
-      [`slow ${id}`, () => slow.invalidate(id)],
-      [`news ${id}`, () => news.invalidate(id)],
-      [`news ${id}`, () => news.markStale(id), AFTER_MARK_MS],
-    ] as (readonly [string, () => Promise<{ status: string }>, number?])[]);
+      `group ${id % 2}`,
+      `layout ${id}`,
+      'all rows',
+      `slow ${id}`,
+      `news ${id}`,
+    ]);
+    const marks = name.startsWith('news') && scheduler.chance(0.5);
     const version = checker.write(name);
-    const { status } = await invalidate();
-    checker.invalidated(name, version, scheduler.now + graceMs, this, status);
+    this.#world.committed(name, version);
+    const { status } = await (marks ? this.#families.news.markStale(id) : this.invalidate(name));
+    // A remote marker can be evicted or lost with its server. Then only the tailer's invalidation is promised.
+    if (this.region === 'west' && !isCalm) return;
+    // In a cold cluster, another process can copy the old entry from a warm server that this one cannot reach.
+    checker.invalidated(name, version, scheduler.now + (marks ? AFTER_MARK_MS : 0), this, status, !this.#isWarmingUp);
+  }
+
+  /** Invalidates whatever rests on one fact. */
+  invalidate(name: string) {
+    const { rows, slow, news } = this.#families;
+    const [kind, id] = name.split(' ');
+    if (kind === 'all') return rows.invalidateAll();
+    const family = { row: rows, slow, news }[kind];
+    return family ? family.invalidate(Number(id)) : this.cache.invalidateTags([name]);
   }
 }

@@ -1,12 +1,18 @@
 /** The version of each database fact that a value was built from. */
 export type Facts = Record<string, number>;
 
+/** A process. An invalidation binds only the readers of its own region. */
+interface Actor {
+  region?: string;
+}
+
 interface Floor {
   version: number;
   since: number;
   /** Set while the invalidation is only queued: then it binds its sender alone. */
   onlyFor?: object;
-  sender: object;
+  sender: Actor;
+  bindsSender: boolean;
 }
 
 /** Holds the database, and the oldest version of each fact that a read may still return. */
@@ -26,24 +32,29 @@ export class Checker {
   }
 
   /** From `since` on, no read may return an older version. */
-  invalidated(name: string, version: number, since: number, sender: object, status: string) {
-    const floor = { version, since, sender, onlyFor: status === 'queued' ? sender : undefined };
+  invalidated(name: string, version: number, since: number, sender: Actor, status: string, bindsSender = true) {
+    const floor = { version, since, sender, onlyFor: status === 'queued' ? sender : undefined, bindsSender };
     this.#floors.set(name, [...(this.#floors.get(name) ?? []), floor]);
   }
 
   /** The sender has had time to deliver its queue, so what it queued now binds everyone. */
-  delivered(sender: object, now: number) {
+  delivered(sender: Actor, now: number) {
     for (const floor of [...this.#floors.values()].flat()) {
       if (floor.onlyFor === sender) Object.assign(floor, { onlyFor: undefined, since: Math.max(now, floor.since) });
     }
   }
 
   /** `lagMs` is the staleness that this reader asked for, of other processes' invalidations. */
-  check(what: string, facts: Facts, reader: object, startedAt: number, lagMs: number) {
+  check(what: string, facts: Facts, reader: Actor, startedAt: number, lagMs: number) {
     for (const [name, version] of Object.entries(facts)) {
       const broken = this.#floors.get(name)?.find((floor) => {
+        if (floor.sender.region !== reader.region) return false;
         const since = floor.since + (floor.sender === reader ? 0 : lagMs);
-        return version < floor.version && since < startedAt && (floor.onlyFor ?? reader) === reader;
+        return (
+          version < floor.version &&
+          since < startedAt &&
+          (!floor.onlyFor || (floor.onlyFor === reader && floor.bindsSender))
+        );
       });
       if (!broken) continue;
       const when = `${what} at ${startedAt.toFixed(1)} ms`;

@@ -144,7 +144,7 @@ export class SimulatedStore implements Store {
 
   /** Mostly quick, and now and then slow enough for another client's whole load to fit in between. */
   #delay(usualMs: number) {
-    return this.#scheduler.between(0, this.#scheduler.chance(0.04) ? 12 : usualMs);
+    return this.#scheduler.between(0, this.#scheduler.chance(0.06) ? 25 : usualMs);
   }
 
   async #send<Part, Result>(parts: readonly Part[], step: (part: Part, over: object) => Result) {

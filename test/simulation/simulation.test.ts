@@ -1,4 +1,5 @@
 import { afterEach, expect, it, vi } from 'vitest';
+import { Markers } from '../../src/client/markers.js';
 import { EPOCH_KEY } from '../../src/core/token.js';
 import { ReplayQueue } from '../../src/routing/replay-queue.js';
 import { Failover } from '../../src/routing/routes.js';
@@ -44,6 +45,12 @@ const RULES_TAKEN_OUT = {
     vi.spyOn(Server.prototype, 'invalidate').mockImplementation(function (keys) {
       return invalidate.call(this, keys.slice(0, 1));
     });
+  },
+  'a removal in the warm cluster is repeated in the cold one'() {
+    vi.spyOn(Server.prototype, 'echoRemovals').mockReturnValue();
+  },
+  'a write from a replica region leaves a marker'() {
+    vi.spyOn(Markers.prototype, 'mark').mockResolvedValue();
   },
   'a server that gets keys back loses its epoch'() {
     vi.spyOn(TenureCheck.prototype, 'admit').mockResolvedValue();

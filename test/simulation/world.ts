@@ -2,6 +2,7 @@ import type { CacheOptions } from '../../src/client/settings.js';
 import { Application, LOCAL_MAX_AGE_MS } from './application.js';
 import { Checker } from './checker.js';
 import { SimulatedServer } from './network.js';
+import { RegionalDatabase } from './regions.js';
 import { Scheduler } from './scheduler.js';
 
 const PROCESSES = 3;
@@ -25,6 +26,17 @@ const TOPOLOGIES: CacheOptions[] = [
   },
 ];
 
+const CLUSTERS = { one: { servers: urls('a', 'b'), gutter: urls('g') }, two: { servers: urls('c', 'd') } };
+const WARMING = { ...CLUSTERS, two: { ...CLUSTERS.two, warmFrom: 'one' } };
+
+const SITES: CacheOptions[] = [
+  { clusters: CLUSTERS, pools: { rows: { servers: urls('r') } } },
+  { clusters: WARMING },
+  { clusters: WARMING, pools: { rows: { servers: urls('r') } } },
+  { regions: { east: { primary: true, servers: urls('a') }, west: { servers: urls('b', 'c'), gutter: urls('g') } } },
+  { regions: { east: { primary: true, servers: urls('a') }, west: { servers: urls('b') } } },
+];
+
 /** Server lists that a fleet goes through, with and without `previous`, and back. */
 const MOVES: CacheOptions[][] = [
   [{ servers: urls('a', 'b') }, { servers: urls('a', 'b', 'c') }, { servers: urls('a', 'b') }],
@@ -43,7 +55,11 @@ export class World {
   readonly checker = new Checker();
   /** No faults, so every load must have an invalidation to answer for it. */
   readonly isCalm: boolean;
+  /** The west region's database. */
+  replica: RegionalDatabase;
   readonly #isMoving: boolean;
+  readonly #hasSites: boolean;
+  #databases: RegionalDatabase[] = [];
   readonly #servers = new Map<string, SimulatedServer>();
   readonly #loads = new Map<string, number>();
   #applications: Application[] = [];
@@ -53,6 +69,7 @@ export class World {
     this.scheduler = new Scheduler(seed);
     this.isCalm = seed % 5 === 0;
     this.#isMoving = seed % 5 === 1;
+    this.#hasSites = seed % 3 === 0;
   }
 
   serverAt(host: string) {
@@ -64,21 +81,32 @@ export class World {
     this.#loads.set(name, (this.#loads.get(name) ?? 0) + 1);
   }
 
+  committed(name: string, version: number) {
+    for (const database of this.#databases) database.replicate(name, version);
+  }
+
+  #startTailers(topology: CacheOptions) {
+    const tailer = (region: string) => new Application(this, { ...topology, region, remoteMarkers: false }, 0);
+    this.replica = new RegionalDatabase(this, tailer('west'), this.scheduler.pick([5, 300, 900]));
+    this.#databases = [new RegionalDatabase(this, tailer('east'), 1), this.replica];
+  }
+
   /** The promises that this run broke. */
   async run() {
     const { scheduler, checker } = this;
-    const stages = this.#isMoving ? scheduler.pick(MOVES) : [scheduler.pick(TOPOLOGIES)];
+    const stages = this.#isMoving ? scheduler.pick(MOVES) : [scheduler.pick(this.#hasSites ? SITES : TOPOLOGIES)];
     const live = async () => {
       for (const topology of stages) await this.#runStage(topology, OPERATIONS / stages.length);
     };
     await scheduler.run(live(), 120_000).catch((error) => checker.violations.push(error.stack));
-    if (this.isCalm) this.#checkLoads(stages[0]);
+    if (this.isCalm && !this.#hasSites) this.#checkLoads(stages[0]);
     return checker.violations;
   }
 
   async #runStage(topology: CacheOptions, operations: number) {
     const { scheduler, checker } = this;
     this.#applications = Array.from({ length: PROCESSES }, () => this.#launch(topology));
+    if (topology.regions) this.#startTailers(topology);
     if (this.#isMoving) await this.#applications[0].readEverything();
     for (let count = 0; count < operations; count++) {
       await scheduler.sleep(scheduler.between(0, scheduler.pick([0, 1, 4, 30])));
@@ -103,7 +131,9 @@ export class World {
   #launch(topology: CacheOptions) {
     const { scheduler } = this;
     const local = scheduler.chance(0.2) ? ({ maxSize: '1mb', maxAge: `${LOCAL_MAX_AGE_MS}ms` } as const) : undefined;
-    return new Application(this, { ...topology, local }, this.isCalm ? 0 : scheduler.pick([1, 1, 2]));
+    const region = topology.regions && scheduler.pick(['east', 'west', 'west']);
+    const cluster = topology.clusters && scheduler.pick(['one', 'two']);
+    return new Application(this, { ...topology, local, region, cluster }, this.isCalm ? 0 : scheduler.pick([1, 1, 2]));
   }
 
   #breakSomething(topology: CacheOptions) {
