@@ -1,11 +1,12 @@
 import { MemleaseError } from '../core/errors.js';
 import { groupBy } from '../core/group.js';
-import { entryKey } from '../core/keys.js';
+import { entryKey, familyPrefix } from '../core/keys.js';
 import type { Invalidation } from '../routing/fleet.js';
+import { DEFAULT_POOL } from '../routing/topology.js';
 import { MAX_KEY_LENGTH } from '../stores/store.js';
 import { definitionOf } from './family.js';
 import type { Runtime } from './runtime.js';
-import type { Cache, Family } from './types.js';
+import type { Cache, Family, Id } from './types.js';
 
 const ADDRESS = new RegExp(`^([\\w.-]+) ([!-z|~]{1,${MAX_KEY_LENGTH - 2}})$`);
 
@@ -36,6 +37,11 @@ export class Internals {
   addressOf<Key>(family: Family<Key, unknown>, id: Key): string {
     const { space } = definitionOf(family, this.runtime);
     return `${space.pool.name} ${entryKey(space.prefix, id)}`;
+  }
+
+  /** The same for a key of `getOrLoad`. */
+  addressOfOneOff(key: Id): string {
+    return `${DEFAULT_POOL} ${entryKey(familyPrefix(this.runtime.namespace, ''), key)}`;
   }
 
   async invalidateAddresses(addresses: readonly string[]): Promise<Invalidation> {

@@ -1,0 +1,79 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { MemleaseError, messageOf } from '../core/errors.js';
+import { stopOnSignal } from './signals.js';
+
+interface TailOptions {
+  database: string;
+  cache?: string[];
+  gutter?: string[];
+  namespace?: string;
+  name?: string;
+  setup?: boolean;
+  column?: string[];
+  undo?: boolean;
+  dryRun?: boolean;
+}
+
+export function addTailCommand(program: Command): void {
+  const database = new Option('--database <url>', 'postgres://, mysql:// or mariadb://');
+  program
+    .command('tail')
+    .description("follow a database's commit log, and drop the cached results that each commit changes")
+    .addOption(database.env('MEMLEASE_DATABASE').makeOptionMandatory())
+    .option('--cache <urls>', "the application's cache servers, separated by commas", commaList)
+    .option('--gutter <urls>', 'its gutter servers', commaList)
+    .option('--namespace <name>', 'its namespace, if it sets one')
+    .option('--name <name>', 'tells apart tailers of one database that serve different caches', tailerName)
+    .option('--setup', 'prepare the database and exit')
+    .option('--column <table.column>', 'with --setup: more columns to invalidate by', commaList)
+    .addOption(new Option('--undo', 'with --setup: remove what it added').conflicts('column'))
+    .option('--dry-run', 'with --setup: print its SQL and change nothing')
+    .action((options: TailOptions) => (options.setup ? setUp(options) : tail(options)));
+}
+
+function commaList(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((item) => item.trim())].filter((item) => item !== '');
+}
+
+function tailerName(text: string): string {
+  if (/^[a-z0-9_]{1,40}$/.test(text)) return text;
+  throw new InvalidArgumentError('It must be up to 40 lower-case letters, digits and underscores.');
+}
+
+async function setUp({ database: url, column: columns, undo, dryRun }: TailOptions): Promise<void> {
+  const { tailableFor } = await import('../sql/tail/databases.js');
+  const warn = (message: string): void => console.error(`memlease: ${message}`);
+  const statements = await (await tailableFor(url)).setUp({ url, columns, undo, dryRun, warn }).catch((error) => {
+    throw error instanceof MemleaseError
+      ? error
+      : new MemleaseError('UNREACHABLE', `setup failed: ${messageOf(error)}`);
+  });
+  if (dryRun) for (const statement of statements) console.log(`${statement};`);
+  else console.log(undo ? 'The setup is undone.' : 'The database is ready for memlease tail.');
+}
+
+async function tail({ database: url, cache: servers, gutter, namespace, name, ...others }: TailOptions): Promise<void> {
+  if (Object.keys(others).length > 0) {
+    throw new MemleaseError('INVALID_OPTION', '--column, --undo and --dry-run go with --setup');
+  }
+  if (!servers?.length || servers.some((server) => server.startsWith('memory:'))) {
+    throw new MemleaseError('INVALID_OPTION', "--cache must list the application's cache servers");
+  }
+  const [{ pino }, { createCache }, { tailableFor }, { Tail }] = await Promise.all([
+    import('pino'),
+    import('../client/create-cache.js'),
+    import('../sql/tail/databases.js'),
+    import('../sql/tail/tail.js'),
+  ]);
+  const logger = pino({ name: 'memlease tail' });
+  const warn = (message: string): void => logger.warn(message);
+  const log = (await tailableFor(url)).commitLog({ url, name, warn });
+  const cache = createCache({ servers, gutter, namespace, onProblem: ({ message }) => warn(message) });
+  const follower = new Tail(log, cache, logger);
+  const running = follower.run().finally(() => cache.close());
+  stopOnSignal(async () => {
+    follower.stop();
+    await running;
+  });
+  await running;
+}

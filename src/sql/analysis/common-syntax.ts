@@ -1,0 +1,221 @@
+import { foldCase } from '../catalog.js';
+import { importPeer } from '../peers.js';
+import { type CommonDialect, inspect, nameParts, textHazard } from './common-hazards.js';
+import {
+  ANYTHING,
+  type Block,
+  comparison,
+  emptyBlock,
+  emptyStatement,
+  type Join,
+  type Node,
+  type Operand,
+  type Parse,
+  type Predicate,
+  type Source,
+  type Statement,
+  walk,
+} from './syntax.js';
+
+const KINDS: Record<string, Statement['kind']> = {
+  Query: 'select',
+  Insert: 'write',
+  Update: 'write',
+  Delete: 'write',
+  StartTransaction: 'control',
+  Commit: 'control',
+  Rollback: 'control',
+  Savepoint: 'control',
+  ReleaseSavepoint: 'control',
+};
+const JOIN_KINDS: Record<string, Join['kind']> = {
+  Join: 'inner',
+  Inner: 'inner',
+  CrossJoin: 'inner',
+  StraightJoin: 'inner',
+  Left: 'left',
+  LeftOuter: 'left',
+  Right: 'right',
+  RightOuter: 'right',
+};
+/** Nodes with their own brackets or keywords around them. */
+const ENCLOSED = new Set(['Nested', 'Function', 'Case', 'Subquery', 'subquery', 'List', 'Tuple']);
+
+let parserIsBroken = false;
+
+/** The parser for MySQL, MariaDB and SQLite. A CREATE VIEW gives the view's query, as a statement of kind `other`. */
+export async function commonParser(dialect: CommonDialect): Promise<Parse> {
+  const library = await importPeer('@guanmingchiu/sqlparser-ts', () => import('@guanmingchiu/sqlparser-ts'));
+  await library.init();
+  return (text) => {
+    const hazard = parserIsBroken ? 'the parser has crashed' : textHazard(text);
+    if (hazard) return emptyStatement('other', hazard);
+    let statements: Node[];
+    try {
+      statements = library.parse(text, dialect);
+    } catch (error) {
+      parserIsBroken = /memory access out of bounds|unreachable/.test(String(error).slice(0, 60));
+      throw error;
+    }
+    if (statements.length !== 1) return emptyStatement('other', 'it is not a single statement');
+    return new Reducer(statements[0], dialect, text).statement;
+  };
+}
+
+class Reducer {
+  readonly statement: Statement;
+  readonly #dialect: CommonDialect;
+  /** The positions of the plain `?`. Empty when other forms, which shift them, are mixed in. */
+  readonly #positions = new Map<Node, number>();
+  /** The parser and the server read some backslash escapes differently. */
+  readonly #trustsStrings: boolean;
+
+  constructor(root: Node, dialect: CommonDialect, text: string) {
+    const { Query, CreateView, Set: setting } = root;
+    this.#dialect = dialect;
+    this.#trustsStrings = !text.includes('\\');
+    const setsNextTransaction = setting?.SetTransaction && !/\b(session|global)\b/i.test(text);
+    this.statement = emptyStatement(setsNextTransaction ? 'control' : (KINDS[Object.keys(root)[0]] ?? 'other'));
+    const query = Query ?? CreateView?.query;
+    const placeholders = inspect(query ?? root, this.statement, dialect).sort(byPlace);
+    this.statement.placeholders = placeholders.length;
+    if (placeholders.every((node) => node.value.Placeholder === '?')) {
+      for (const [position, node] of placeholders.entries()) this.#positions.set(node, position);
+    }
+    if (Query?.body.Insert || Query?.body.Update || Query?.body.Delete) this.statement.kind = 'write';
+    if (query && !this.statement.hazard) this.statement.query = this.#query(query);
+  }
+
+  #query({ with: withClause, body, ...rest }: Node): Block {
+    const block = this.#body(body);
+    for (const cte of withClause?.cte_tables ?? []) {
+      block.ctes.push({ name: cte.alias.name.value, query: this.#query(cte.query) });
+    }
+    block.subqueries.push(...this.#subqueries(rest));
+    return block;
+  }
+
+  #body({ Select: select, SetOperation: operation, Query: query, Values: values }: Node): Block {
+    if (select) {
+      const { from, ...rest } = select;
+      const where = this.#predicate(select.selection);
+      return { ctes: [], from: this.#from(from), where, subqueries: this.#subqueries(rest) };
+    }
+    if (operation) return { ...emptyBlock(), subqueries: [this.#body(operation.left), this.#body(operation.right)] };
+    if (!query && !values) throw new Error('this kind of query is not analysed');
+    return { ...emptyBlock(), subqueries: this.#subqueries([query, values]) };
+  }
+
+  #subqueries(node: Node): Block[] {
+    const blocks: Block[] = [];
+    walk(node, (_key, child) => {
+      if (child?.body) blocks.push(this.#query(child));
+      return !child?.body;
+    });
+    return blocks;
+  }
+
+  #from(items: Node[]): Source[] {
+    const name = items.length === 1 && items[0].joins.length === 0 && items[0].relation.Table?.name;
+    const isDual = name && name.length === 1 && !name[0].Identifier.quote_style && /^dual$/i.test(nameParts(name)[0]);
+    if (isDual && this.#dialect === 'mysql') return [];
+    const trustsNesting = hasPlainNesting(items);
+    return items.map((item) => this.#joined(item, trustsNesting));
+  }
+
+  #joined({ relation, joins }: Node, trustsNesting: boolean): Source {
+    let left = this.#source(relation, trustsNesting);
+    for (const join of joins) {
+      const [operator, constraint] = Object.entries<Node>(join.join_operator)[0];
+      const using = (constraint.Using ?? []).map((name: Node) => foldCase(nameParts(name)[0]));
+      left = {
+        type: 'join',
+        // A full join's ON narrows neither side, which is right however the server nests the joins.
+        kind: trustsNesting ? (JOIN_KINDS[operator] ?? 'full') : 'full',
+        left,
+        right: this.#source(join.relation, trustsNesting),
+        on: this.#predicate(constraint.On),
+        using: constraint === 'Natural' ? 'natural' : using,
+        subqueries: this.#subqueries(constraint),
+      };
+    }
+    return left;
+  }
+
+  #source({ Table: table, Derived: derived, NestedJoin: nested }: Node, trustsNesting: boolean): Source {
+    if (!table && !derived && !nested) throw new Error('this kind of table is not analysed');
+    const { alias } = table ?? derived ?? nested;
+    const name = table ? nameParts(table.name) : [''];
+    const visibleAs = alias?.name.value ?? name[name.length - 1];
+    if (table && !table.args) return { type: 'table', name, alias: visibleAs, renamed: alias?.columns.length > 0 };
+    const joined = nested && this.#joined(nested.table_with_joins, trustsNesting);
+    if (joined && !alias) return joined;
+    if (joined) throw new Error('an alias on a join is not analysed');
+    const query = { ...emptyBlock(), subqueries: this.#subqueries(derived ?? table.args) };
+    return { type: 'derived', alias: visibleAs, query, lateral: !!derived?.lateral };
+  }
+
+  #predicate(node: Node): Predicate {
+    if (!node || swallowsOr(node)) return ANYTHING;
+    const { Nested: nested, BinaryOp: binary, In: membership } = node;
+    if (nested) return this.#predicate(nested);
+    if (binary?.op === 'And' || binary?.op === 'Or') {
+      const terms = [this.#predicate(binary.left), this.#predicate(binary.right)];
+      return { type: binary.op === 'And' ? 'and' : 'or', terms };
+    }
+    const operandOf = (value: Node): Operand | undefined => this.#operand(value);
+    if (binary?.op === 'Eq') return comparison(binary.left, [binary.right], columnOf, operandOf);
+    if (!membership?.target.List || membership.negated) return ANYTHING;
+    return comparison(membership.expr, membership.target.List, columnOf, operandOf);
+  }
+
+  #operand({ Value: node, UnaryOp: unary }: Node): Operand | undefined {
+    const negated = unary?.op === 'Minus' ? unary.expr.Value : undefined;
+    const digits = (node ?? negated)?.value.Number?.[0];
+    if (/^\d+$/.test(digits)) return { literal: negated ? -BigInt(digits) : BigInt(digits) };
+    if (!node) return undefined;
+    const { SingleQuotedString: text, Placeholder: placeholder } = node.value;
+    if (node.value === 'Null') return { literal: null };
+    if (text !== undefined) return this.#trustsStrings ? { literal: text } : undefined;
+    if (/^[:@$][a-z_]\w*$/i.test(placeholder ?? '')) return { parameter: placeholder.slice(1) };
+    const position = this.#positions.get(node);
+    return position === undefined ? undefined : { parameter: position };
+  }
+}
+
+function columnOf({ Identifier: name, CompoundIdentifier: parts }: Node): string[] | undefined {
+  if (name) return [foldCase(name.value)];
+  return parts?.map(({ value }: Node, index: number) => (index === parts.length - 1 ? foldCase(value) : value));
+}
+
+function byPlace({ span: first }: Node, { span: second }: Node): number {
+  return first.start.line - second.start.line || first.start.column - second.start.column;
+}
+
+/**
+ * Whether the parser put an OR under something that binds more tightly, as it does with `a AND BINARY b OR c`.
+ * The server would split the condition at that OR.
+ */
+function swallowsOr(node: Node): boolean {
+  if (node.BinaryOp?.op === 'Or') return false;
+  let found = false;
+  walk(node, (key, child) => {
+    found ||= key === 'op' && child === 'Or';
+    return key !== 'span' && !ENCLOSED.has(key);
+  });
+  return found;
+}
+
+/** Servers and the parser differ on what a right or full join takes in after a comma or a join without ON. */
+function hasPlainNesting(items: Node[]): boolean {
+  let hasLooseJoin = items.length > 1;
+  let extendsLeft = false;
+  walk(items, (key, child) => {
+    if (key !== 'join_operator') return key !== 'subquery';
+    const [operator, constraint] = Object.entries<Node>(child)[0];
+    hasLooseJoin ||= constraint === 'None' || constraint === 'Natural';
+    extendsLeft ||= JOIN_KINDS[operator] !== 'inner' && (JOIN_KINDS[operator] !== 'left' || constraint === 'None');
+    return false;
+  });
+  return !(hasLooseJoin && extendsLeft);
+}

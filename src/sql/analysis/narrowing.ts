@@ -1,0 +1,114 @@
+import { foldCase, type Relation } from '../catalog.js';
+import { type Cover, coverOf } from './cover.js';
+import { type Fact, Occurrence, onlyField, Scope, sameValue } from './scope.js';
+import type { Block, DerivedSource, Join, Source, TableSource } from './syntax.js';
+
+/** How the walk over a query learns of tables, and reports what it reads. */
+export interface Tables {
+  find(name: string[]): Relation | undefined;
+  /** Without a cover, all of it is read. */
+  read(relation: Relation, cover?: Cover): void;
+  unknown(name: string[]): void;
+}
+
+/**
+ * Finds, for each table in a query, the rows that could affect the result.
+ *
+ * Facts flow inwards: they are true of every row that matters. WHERE reaches every table of its block, since no fact
+ * is true of the NULLs that an outer join invents. ON reaches only a side whose unmatched rows are dropped. A subquery
+ * gets the facts of the rows it is run for, but nothing about its own output, which LIMIT or a window may have shaped.
+ */
+export function narrow(block: Block, tables: Tables, ctes: string[] = [], outer?: Scope, facts: Fact[] = []): void {
+  const visibleCtes = [...ctes, ...block.ctes.map(({ name }) => name)];
+  for (const { query } of block.ctes) narrow(query, tables, visibleCtes);
+  new BlockWalk(block, tables, visibleCtes, outer).run(facts);
+}
+
+class BlockWalk {
+  readonly #block: Block;
+  readonly #tables: Tables;
+  readonly #ctes: string[];
+  readonly #occurrences = new Map<Source, Occurrence>();
+  readonly #scope: Scope;
+
+  constructor(block: Block, tables: Tables, ctes: string[], outer: Scope | undefined) {
+    this.#block = block;
+    this.#tables = tables;
+    this.#ctes = ctes;
+    for (const leaf of block.from.flatMap(leavesOf)) this.#occurrences.set(leaf, this.#occurrenceOf(leaf));
+    const joins = block.from.flatMap(joinsOf);
+    const merged = (name: string): boolean => joins.some(({ using }) => using === 'natural' || using.includes(name));
+    this.#scope = new Scope([...this.#occurrences.values()], merged, outer);
+  }
+
+  run(inherited: Fact[]): void {
+    const { from, where, subqueries } = this.#block;
+    const facts = [...inherited, this.#scope.resolve(where), ...from.flatMap((source) => this.#guarantees(source))];
+    for (const source of from) this.#visit(source, facts);
+    for (const subquery of subqueries) narrow(subquery, this.#tables, this.#ctes, this.#scope, facts);
+  }
+
+  #visit(source: Source, facts: Fact[]): void {
+    if (source.type === 'table') this.#visitTable(source, facts);
+    else if (source.type === 'derived') this.#visitDerived(source, facts);
+    else this.#visitJoin(source, facts);
+  }
+
+  #visitJoin(join: Join, facts: Fact[]): void {
+    const { kind, left, right } = join;
+    const matched = [...facts, ...this.#matchFacts(join)];
+    this.#visit(left, kind === 'inner' || kind === 'right' ? matched : facts);
+    this.#visit(right, kind === 'inner' || kind === 'left' ? matched : facts);
+    const scope = this.#scope.showingOnly([]);
+    for (const subquery of join.subqueries) narrow(subquery, this.#tables, this.#ctes, scope);
+  }
+
+  #visitDerived(source: DerivedSource, facts: Fact[]): void {
+    const all = [...this.#occurrences.values()];
+    const earlier = source.lateral ? all.slice(0, all.indexOf(this.#occurrences.get(source) as Occurrence)) : [];
+    narrow(source.query, this.#tables, this.#ctes, this.#scope.showingOnly(earlier), facts);
+  }
+
+  #visitTable(source: TableSource, facts: Fact[]): void {
+    const relation = this.#tables.find(source.name);
+    const occurrence = this.#occurrences.get(source) as Occurrence;
+    if (relation) this.#tables.read(relation, occurrence.table && coverOf(occurrence, facts));
+    else if (source.name.length > 1 || !this.#ctes.includes(source.name[0])) this.#tables.unknown(source.name);
+  }
+
+  /** Databases differ on where a CTE hides a table of the same name, so such a name counts as the whole table too. */
+  #occurrenceOf(source: TableSource | DerivedSource): Occurrence {
+    if (source.type === 'derived' || source.renamed) return new Occurrence(source.alias);
+    const mayBeCte = source.name.length === 1 && this.#ctes.some((name) => foldCase(name) === foldCase(source.name[0]));
+    const relation = mayBeCte ? undefined : this.#tables.find(source.name);
+    return new Occurrence(source.alias, relation?.view === undefined ? relation : undefined);
+  }
+
+  /** What is true of every row that `source` puts out. */
+  #guarantees(source: Source): Fact[] {
+    if (source.type !== 'join' || source.kind === 'full') return [];
+    return source.kind === 'inner' ? this.#matchFacts(source) : this.#guarantees(source[source.kind]);
+  }
+
+  /** What is true of every pair of rows that a join matches. */
+  #matchFacts({ left, right, on, using }: Join): Fact[] {
+    const [lefts, rights] = [this.#occurrencesIn(left), this.#occurrencesIn(right)];
+    // A side with unfollowed columns may hold the USING column too, merged with the one that we see.
+    const isPlain = using !== 'natural' && [...lefts, ...rights].every((occurrence) => occurrence.table);
+    const shared = isPlain ? using.map((name) => sameValue(onlyField(lefts, name), onlyField(rights, name))) : [];
+    const condition = this.#scope.showingOnly([...lefts, ...rights]).resolve(on);
+    return [condition, ...shared, ...this.#guarantees(left), ...this.#guarantees(right)];
+  }
+
+  #occurrencesIn(source: Source): Occurrence[] {
+    return leavesOf(source).map((leaf) => this.#occurrences.get(leaf) as Occurrence);
+  }
+}
+
+function leavesOf(source: Source): (TableSource | DerivedSource)[] {
+  return source.type === 'join' ? [...leavesOf(source.left), ...leavesOf(source.right)] : [source];
+}
+
+function joinsOf(source: Source): Join[] {
+  return source.type === 'join' ? [source, ...joinsOf(source.left), ...joinsOf(source.right)] : [];
+}

@@ -1,0 +1,115 @@
+/** What the analysis needs of a statement. Each parser's tree is reduced to this. */
+export interface Statement {
+  /** `control` begins or ends a transaction. `other` may do anything. */
+  kind: 'select' | 'write' | 'control' | 'other';
+  query: Block;
+  /** Every table that is named anywhere, which includes those that a write changes. */
+  tables: string[][];
+  functions: string[][];
+  /** Operators and types, which the user may have defined. */
+  symbols: string[];
+  /** Names written as `t.name`, which PostgreSQL also reads as the call `name(t)`. */
+  attributes: string[];
+  /** Columns cast to a date or a time. */
+  castToTime: string[];
+  /** How many `?` it holds. */
+  placeholders: number;
+  /** The first reason, seen in the text alone, not to cache it. */
+  hazard?: string;
+}
+
+/** One SELECT. A set operation is a block with no FROM, whose subqueries are its branches. */
+export interface Block {
+  ctes: { name: string; query: Block }[];
+  from: Source[];
+  where: Predicate;
+  /** Those outside FROM. They matter only for rows that pass WHERE. */
+  subqueries: Block[];
+}
+
+export type Source = TableSource | DerivedSource | Join;
+
+export interface TableSource {
+  type: 'table';
+  name: string[];
+  alias: string;
+  /** The alias renames its columns. */
+  renamed: boolean;
+}
+
+export interface DerivedSource {
+  type: 'derived';
+  alias: string;
+  query: Block;
+  lateral: boolean;
+}
+
+export interface Join {
+  type: 'join';
+  kind: 'inner' | 'left' | 'right' | 'full';
+  left: Source;
+  right: Source;
+  on: Predicate;
+  using: string[] | 'natural';
+  /** Those in ON. */
+  subqueries: Block[];
+}
+
+/** True of every row that passes the real condition. No comparison in it is true of NULL. */
+export type Predicate<Column = string[]> =
+  | { type: 'and' | 'or'; terms: Predicate<Column>[] }
+  | { type: 'equals'; column: Column; operands: Operand[] }
+  | { type: 'same'; left: Column; right: Column };
+
+export type Operand =
+  | { literal: string | bigint | boolean | null }
+  | {
+      parameter: number | string;
+      /** An array of values. */
+      spread?: boolean;
+      /** Used elsewhere too, where it may have been given another type. */
+      shared?: boolean;
+    };
+
+/** Says nothing about the row. */
+export const ANYTHING = { type: 'and', terms: [] } as const satisfies Predicate<never>;
+
+/** PostgreSQL reads these words as the current time. */
+export const RELATIVE_TIME = /\b(now|today|tomorrow|yesterday)\b/i;
+
+/** A node of a parser's tree. */
+// biome-ignore lint/suspicious/noExplicitAny: the trees are large unions that are walked by key
+export type Node = any;
+
+export type Parse = (text: string) => Statement;
+
+export function emptyBlock(): Block {
+  return { ctes: [], from: [], where: ANYTHING, subqueries: [] };
+}
+
+export function emptyStatement(kind: Statement['kind'], hazard?: string): Statement {
+  const lists = { tables: [], functions: [], symbols: [], attributes: [], castToTime: [] };
+  return { kind, hazard, query: emptyBlock(), placeholders: 0, ...lists };
+}
+
+/** Visits every key of a tree, parents first. It does not go under a key for which `visit` returns false. */
+export function walk(node: Node, visit: (key: string, child: Node) => boolean | undefined): void {
+  if (typeof node !== 'object' || node === null) return;
+  for (const key in node) if (visit(key, node[key]) !== false) walk(node[key], visit);
+}
+
+/** `left = right`, or `left IN (...right)`, given how to read a node as a column and as a value. */
+export function comparison(
+  left: Node,
+  right: Node[],
+  columnOf: (node: Node) => string[] | undefined,
+  operandOf: (node: Node) => Operand | undefined,
+): Predicate {
+  const column = columnOf(left);
+  const other = right.length === 1 ? columnOf(right[0]) : undefined;
+  if (column && other) return { type: 'same', left: column, right: other };
+  const operands = (other ? [left] : right).map(operandOf);
+  const compared = column ?? other;
+  if (!compared || !operands.every((operand) => operand !== undefined)) return ANYTHING;
+  return { type: 'equals', column: compared, operands };
+}

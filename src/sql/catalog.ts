@@ -1,0 +1,115 @@
+import type { ValueKind } from './values.js';
+
+export interface Column {
+  name: string;
+  /** Absent when equal values may be spelled in ways that we cannot tell. */
+  kind?: ValueKind;
+  /** An equality between two columns carries a value over only when this is the same for both. */
+  collation?: string;
+  /** Changes are announced per value of this column: a primary key, a foreign key or an opt-in. */
+  tagged?: boolean;
+  primary?: boolean;
+  /** A date or a time, so a cast of it cannot read 'now'. */
+  temporal?: boolean;
+}
+
+export interface Relation {
+  /** What the log calls it. */
+  id: string;
+  schema: string;
+  name: string;
+  columns: Column[];
+  /** A view's definition. */
+  view?: string;
+  /** Why results that read it cannot be cached. */
+  untracked?: string;
+  /** The partitioned or inherited tables through which its rows are also read, at any distance. */
+  ancestors?: string[];
+  /** The foreign keys that change another table when this one changes. */
+  cascades?: Cascade[];
+  /** A trigger or a rule may write anywhere when this one is written. */
+  writesElsewhere?: boolean;
+}
+
+export interface Cascade {
+  child: string;
+  onDelete?: boolean;
+  /** The referenced columns, when a change to them cascades. */
+  onUpdateOf?: string[];
+}
+
+/** Plain data: the tailer reads it from the database and publishes it, so that readers name the same tags. */
+export interface CatalogData {
+  database: string;
+  /** Table names match whatever their case. */
+  ignoresCase?: boolean;
+  relations: Relation[];
+  /** Functions whose result follows from their arguments and the session's settings. */
+  pureFunctions: string[];
+  /** Functions, operators and cast types that run the user's own code. */
+  userCode: string[];
+}
+
+export class Catalog {
+  readonly database: string;
+  readonly pureFunctions: Set<string>;
+  readonly userCode: Set<string>;
+  readonly #ignoresCase: boolean;
+  readonly #byId = new Map<string, Relation>();
+  readonly #byName = new Map<string, Relation>();
+  readonly #descendants = new Map<string, string[]>();
+
+  constructor(data: CatalogData) {
+    this.database = data.database;
+    this.pureFunctions = new Set(data.pureFunctions);
+    this.userCode = new Set(data.userCode);
+    this.#ignoresCase = data.ignoresCase ?? false;
+    for (const relation of data.relations) {
+      this.#byId.set(relation.id, relation);
+      this.#byName.set(this.#nameKey(relation.schema, relation.name), relation);
+      for (const ancestor of relation.ancestors ?? []) append(this.#descendants, ancestor, relation.id);
+    }
+  }
+
+  byId(id: string): Relation | undefined {
+    return this.#byId.get(id);
+  }
+
+  /** Resolves `[table]` or `[schema, table]` as the database would with this search path. */
+  find(name: readonly string[], searchPath: readonly string[]): Relation | undefined {
+    if (name.length === 2) return this.#byName.get(this.#nameKey(name[0], name[1]));
+    if (name.length !== 1) return undefined;
+    for (const schema of searchPath) {
+      const relation = this.#byName.get(this.#nameKey(schema, name[0]));
+      if (relation) return relation;
+    }
+    return undefined;
+  }
+
+  /** These relations, and all whose rows may change with theirs through partitions and cascades. */
+  reach(ids: Iterable<string>): Relation[] {
+    const reached = new Set(ids);
+    for (const id of reached) {
+      const { ancestors = [], cascades = [] } = this.#byId.get(id) ?? {};
+      const linked = [...ancestors, ...(this.#descendants.get(id) ?? []), ...cascades.map(({ child }) => child)];
+      for (const other of linked) reached.add(other);
+    }
+    return [...reached].flatMap((id) => this.#byId.get(id) ?? []);
+  }
+
+  #nameKey(schema: string, name: string): string {
+    const key = `${schema}\0${name}`;
+    return this.#ignoresCase ? foldCase(key) : key;
+  }
+}
+
+/** Lowers ASCII letters only, as SQLite does. Other names then match only as they are spelled. */
+export function foldCase(name: string): string {
+  return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+}
+
+export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}

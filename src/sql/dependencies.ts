@@ -1,0 +1,59 @@
+import { refuseOption } from '../client/definition.js';
+import { internalsOf } from '../client/internals.js';
+import type { Cache } from '../client/types.js';
+import { rowTagsOf, type Values } from './analysis/cover.js';
+import type { Plan } from './analysis/plan.js';
+import type { Namespace, Planner } from './analysis/planner.js';
+import { emptyStatement, type Predicate } from './analysis/syntax.js';
+import { foldCase } from './catalog.js';
+import type { Named } from './changes.js';
+import { checkNames, isTextList } from './options.js';
+import type { CommitInvalidations, QueryExplanation } from './types.js';
+
+export function explanationOf(plan: Plan | undefined, values: Values, reason: string | undefined): QueryExplanation {
+  const reads = plan && !plan.refusal ? plan.reads : [];
+  const dependsOn = reads.map(({ relation, tag, cover }) => {
+    const table = `${relation.schema}.${relation.name}`;
+    const rows = cover && rowTagsOf(cover, tag, values)?.map((row) => row.slice(tag.length + 1));
+    return rows ? { table, rows: [...new Set(rows)] } : { table };
+  });
+  return reason === undefined ? { cached: true, dependsOn } : { cached: false, reason, dependsOn };
+}
+
+/** The plan of `SELECT * FROM table WHERE column = value AND ...`, where a list stands for IN, and its values. */
+export function planOfRows(
+  table: string,
+  where: Readonly<Record<string, unknown>>,
+  namespace: Namespace,
+  planner: Planner,
+): { plan: Plan; values: Values } {
+  const name = table.split('.');
+  const relation = namespace.catalog.find(name, namespace.searchPath);
+  if (!relation) refuseOption('dependOn', 'there is no such table', table);
+  const terms = Object.entries(where).map(([written, value], parameter): Predicate => {
+    const column = relation.columns.find(
+      (candidate) => candidate.name === written || candidate.name === foldCase(written),
+    );
+    if (!column) refuseOption('dependOn', `${table} has no such column`, written);
+    return { type: 'equals', column: [column.name], operands: [{ parameter, spread: Array.isArray(value) }] };
+  });
+  const statement = emptyStatement('select');
+  statement.query.from.push({ type: 'table', name, alias: table, renamed: false });
+  statement.query.where = { type: 'and', terms };
+  // To a loader, null more likely means IS NULL, which no row tag covers.
+  const values = Object.values(where).map((value) => ([value].flat().includes(null) ? undefined : value));
+  return { plan: planner.planOf(statement, namespace), values };
+}
+
+/** The message that names these in the log, in hex, so that it needs no quoting in any dialect. */
+export function namedMessage(cache: Cache, names: CommitInvalidations): string {
+  checkNames(names, ['tags', 'entries', 'keys'], 'invalidationSql');
+  const { tags = [], entries = [], keys = [] } = names;
+  if (!isTextList(tags)) refuseOption('invalidationSql', 'tags must be a list of strings', tags);
+  const internals = internalsOf(cache);
+  const addresses = [
+    ...entries.map(([family, id]) => internals.addressOf(family, id)),
+    ...keys.map((key) => internals.addressOfOneOff(key)),
+  ];
+  return Buffer.from(JSON.stringify({ tags, addresses } satisfies Named)).toString('hex');
+}

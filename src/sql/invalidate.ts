@@ -1,0 +1,20 @@
+import { internalsOf } from '../client/internals.js';
+import type { Cache } from '../client/types.js';
+import { hasCode, messageOf } from '../core/errors.js';
+import type { Invalidation } from '../routing/fleet.js';
+import type { Named } from './changes.js';
+
+/** Resolves only once every server has applied it, however long that takes. */
+export async function invalidate(cache: Cache, named: Named, warn: (message: string) => void): Promise<void> {
+  const internals = internalsOf(cache);
+  // One at a time, so that an address which can never be delivered does not hold up the log for good.
+  const dropEntry = (address: string): Promise<Invalidation | undefined> =>
+    internals.invalidateAddresses([address]).catch((error) => {
+      if (!hasCode(error, 'INVALID_KEY') && !hasCode(error, 'INVALID_OPTION')) throw error;
+      warn(`a key that was named on commit is skipped: ${messageOf(error)}`);
+      return undefined;
+    });
+  const tags = named.tags.length > 0 ? cache.invalidateTags(named.tags) : undefined;
+  const outcomes = await Promise.all([tags, ...named.addresses.map(dropEntry)]);
+  if (outcomes.some((outcome) => outcome?.status === 'queued')) await internals.whenDelivered();
+}

@@ -1,0 +1,188 @@
+import { isDeepStrictEqual } from 'node:util';
+import { foldCase, type Relation } from '../catalog.js';
+import type { Changes, RowImage } from '../changes.js';
+import type { Sink } from '../tail/commit-log.js';
+import { CONTROL_TABLE, positionOf, ROW } from './server.js';
+
+/** The log reader's events, whose declared types leave out fields that we need. */
+// biome-ignore lint/suspicious/noExplicitAny: see above
+export type BinlogEvent = any;
+type Row = Record<string, unknown>;
+
+/** Events that say nothing about data. Any other that we do not know may have changed anything. */
+const NEUTRAL_EVENTS = new Set(
+  `Format TableMap IntVar Heartbeat PreviousGtids MariadbGtidList BinlogCheckpoint AnnotateRows RowsQuery
+  StartEncryption`.split(/\s+/),
+);
+
+interface Group {
+  changes: Changes;
+  id: string;
+  /** The position just before it. */
+  start: bigint;
+  /** Ends with a commit event, where a lone statement such as DDL does not. */
+  isTransaction: boolean;
+  xid?: string;
+  heartbeat?: number;
+}
+
+/** Turns binlog events into commits. */
+export class BinlogReader {
+  readonly #sink: Sink;
+  readonly #runId: string;
+  /** An XA transaction's rows are logged when it is prepared, and become visible when it is committed. */
+  readonly #prepared = new Map<string, Group>();
+  #file: string;
+  #position: bigint;
+  #group: Group | undefined;
+
+  /** Heartbeats that do not hold `runId` are another tailer's, or from before a restart. */
+  constructor(sink: Sink, runId: string, file: string, position: bigint) {
+    this.#sink = sink;
+    this.#runId = runId;
+    this.#file = file;
+    this.#position = position;
+  }
+
+  /** Every commit up to here has gone to the sink. */
+  get position(): bigint {
+    return this.#position;
+  }
+
+  /** Where to resume once `position` is delivered: early enough to read the prepared transactions again. */
+  resumePoint(position: bigint): bigint {
+    const [oldest] = this.#prepared.values();
+    return oldest && oldest.start < position ? oldest.start : position;
+  }
+
+  read(event: BinlogEvent): void {
+    const type: string = event.getTypeName();
+    if (type === 'Rotate') this.#file = event.binlogName;
+    else if (type === 'MariadbGtid' || type === 'Gtid') this.#begin(event);
+    else if (type === 'WriteRows' || type === 'UpdateRows' || type === 'DeleteRows') this.#readRows(event, type);
+    else if (type === 'Query') this.#readStatement(event);
+    else if (type === 'Xid' || (type === 'XaPrepare' && event.onePhase)) this.#commit(event);
+    else if (type === 'XaPrepare') this.#prepare(event);
+    else if (!NEUTRAL_EVENTS.has(type) && this.#group) this.#group.changes.everything = true;
+    if (!this.#group && type !== 'Rotate' && type !== 'Heartbeat') this.#passed(event);
+  }
+
+  #begin(event: BinlogEvent): void {
+    // We did not recognise the end of the group before.
+    if (this.#group) throw new Error(`the transaction ${this.#group.id} has no end in the log`);
+    const isTransaction = event.standalone === false;
+    this.#group = { changes: this.#sink.begin(), id: event.gtid, start: this.#position, isTransaction };
+  }
+
+  #open(): Group {
+    if (!this.#group) throw new Error('the log has a change outside any transaction');
+    return this.#group;
+  }
+
+  #readStatement(event: BinlogEvent): void {
+    const group = this.#open();
+    const [, verb = '', xid] = /^(BEGIN|COMMIT$|ROLLBACK$|ROLLBACK TO|SAVEPOINT|XA \w+) ?(.*)/s.exec(event.query) ?? [];
+    if (verb === 'XA COMMIT' || verb === 'XA ROLLBACK') {
+      const prepared = this.#prepared.get(xid);
+      this.#prepared.delete(xid);
+      if (prepared) group.changes.absorb(prepared.changes);
+      else group.changes.everything = true;
+    }
+    if (verb === '') group.changes.schema = true;
+    if (verb === 'XA END') group.xid = xid;
+    // MySQL logs CREATE TABLE ... SELECT as a statement that opens a transaction.
+    if (verb === 'BEGIN' || verb === 'XA START' || event.query.endsWith(' START TRANSACTION'))
+      group.isTransaction = true;
+    // A rollback is logged when a MyISAM table was changed all the same.
+    if (!group.isTransaction || /^(XA )?(COMMIT|ROLLBACK)$/.test(verb)) this.#commit(event);
+  }
+
+  #prepare(event: BinlogEvent): void {
+    const group = this.#open();
+    this.#prepared.set(group.xid ?? group.id, group);
+    this.#group = undefined;
+    this.#passed(event);
+  }
+
+  #commit(event: BinlogEvent): void {
+    const { changes, id, heartbeat } = this.#open();
+    this.#group = undefined;
+    this.#passed(event);
+    this.#sink.commit({ changes, id, heartbeat, position: this.#position });
+  }
+
+  #passed({ nextPosition }: BinlogEvent): void {
+    const position = positionOf(this.#file, nextPosition);
+    if (position > this.#position) this.#position = position;
+  }
+
+  #readRows(event: BinlogEvent, type: string): void {
+    const group = this.#open();
+    const { parentSchema, tableName, columns } = event.tableMap[event.tableId];
+    const { catalog } = group.changes;
+    const relation = catalog.find([parentSchema, tableName], []);
+    if (relation?.name === CONTROL_TABLE) {
+      if (type !== 'DeleteRows')
+        for (const row of event.rows) this.#readControlRow(type === 'UpdateRows' ? row.after : row, group);
+    } else if (relation) {
+      addRows(
+        group.changes,
+        relation,
+        event,
+        type,
+        new Map(columns.map(({ name }: Row) => [foldCase(name as string), name])),
+      );
+    } else if (parentSchema === catalog.database) {
+      group.changes.everything = true;
+    }
+  }
+
+  #readControlRow({ id, content }: Row, group: Group): void {
+    const [name, text] = [String(id), String(content)];
+    if (name.startsWith(ROW.named)) group.changes.addNamed(text);
+    else if (name.startsWith(ROW.column)) group.changes.schema = true;
+    else if (text.startsWith(this.#runId)) group.heartbeat = Number(text.split(' ')[1]);
+  }
+}
+
+/** `names` gives each column's name as the log spells it. */
+function addRows(
+  changes: Changes,
+  relation: Relation,
+  event: BinlogEvent,
+  type: string,
+  names: Map<string, string>,
+): void {
+  const spelled = (column: string): string => names.get(column) ?? column;
+  const imageOf =
+    (row: Row): RowImage =>
+    (column) => {
+      const value = row[spelled(column.name)];
+      return column.kind === 'uuid' && Buffer.isBuffer(value) ? value.toString('hex') : value;
+    };
+  // A writer can ask for minimal images on its own connection, and absent columns then read as NULL.
+  const isWhole = [event.columns_present_bitmap, event.columns_present_bitmap2].every(
+    (bitmap) => !bitmap || hasEveryBit(bitmap, event.numberOfColumns),
+  );
+  if (!isWhole) changes.addAllRows(relation);
+  for (const row of event.rows) {
+    if (type === 'UpdateRows') changes.addRow(relation, imageOf(row.before), imageOf(row.after));
+    else changes.addRow(relation, imageOf(row));
+  }
+  const wasUpdated = (column: string): boolean =>
+    !isWhole ||
+    event.rows.some(
+      ({ before, after }: Record<string, Row>) => !isDeepStrictEqual(before[spelled(column)], after[spelled(column)]),
+    );
+  // The log leaves out what cascades do. A system-versioned parent, which is untracked, logs a delete as an update.
+  const cascades = (relation.cascades ?? []).filter(
+    ({ onDelete, onUpdateOf = [] }) =>
+      relation.untracked || (type === 'DeleteRows' ? onDelete : type === 'UpdateRows' && onUpdateOf.some(wasUpdated)),
+  );
+  for (const reached of changes.catalog.reach(cascades.map(({ child }) => child))) changes.addAllRows(reached);
+}
+
+function hasEveryBit(bitmap: Buffer, count: number): boolean {
+  for (let bit = 0; bit < count; bit++) if (!(bitmap[bit >> 3] & (1 << (bit & 7)))) return false;
+  return true;
+}

@@ -1,0 +1,103 @@
+import type mysql from 'mysql2';
+import type { Request } from '../reader/driver.js';
+import type { QueryCache } from '../reader/query-cache.js';
+import { snapshot, valueKey } from '../value-key.js';
+import { type Command, type Connection, type Method, type Pool, type Reply, record, replay } from './internals.js';
+
+type Done = (error: unknown, rows: unknown, fields: unknown) => void;
+type Target = Record<Method, (options: mysql.QueryOptions, done: Done) => Command>;
+
+/** A call of `query` or `execute`. Results are cached as the packets that the server sent. */
+export class MysqlRequest implements Request<Connection, Reply> {
+  readonly text: string;
+  readonly values: unknown[];
+  readonly key: string;
+  readonly #pool: Pool;
+  readonly #method: Method;
+  readonly #options: mysql.QueryOptions;
+
+  /** Undefined for a call that is left to the driver. */
+  static of(
+    core: QueryCache<Connection>,
+    pool: Pool,
+    method: Method,
+    first: unknown,
+    second: unknown,
+  ): MysqlRequest | undefined {
+    const given = (typeof first === 'string' ? { sql: first } : first) as mysql.QueryOptions | undefined;
+    const formatter = core.connections.sample;
+    if (typeof given?.sql !== 'string' || 'execute' in given || 'attributes' in given) return undefined;
+    if (!formatter || formatter.config.queryFormat) return undefined;
+    const values =
+      (method === 'execute' ? (given.values ?? second) : second === undefined ? given.values : second) ?? [];
+    const key = Array.isArray(values) ? valueKey(values) : undefined;
+    if (key !== undefined && (method === 'execute' || fillsPlaceholdersOnly(core, given.sql, values as unknown[]))) {
+      const copies = (values as unknown[]).map(snapshot);
+      return new MysqlRequest(pool, method, { ...given, values: copies }, given.sql, copies, `:${method}${key}`);
+    }
+    if (method === 'execute') return undefined;
+    // Lists, objects and names change the statement's shape, so it is analysed with them written in.
+    const sql = tryToFormat(formatter, given, values);
+    return sql === undefined
+      ? undefined
+      : new MysqlRequest(pool, method, { ...given, sql, values: [] }, sql, [], ':query');
+  }
+
+  private constructor(
+    pool: Pool,
+    method: Method,
+    options: mysql.QueryOptions,
+    text: string,
+    values: unknown[],
+    key: string,
+  ) {
+    this.#pool = pool;
+    this.#method = method;
+    this.#options = options;
+    this.text = text;
+    this.values = values;
+    this.key = key;
+  }
+
+  direct(connection?: Connection): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      const target = (connection ?? this.#pool) as unknown as Target;
+      target[this.#method](this.#options, (error, rows, fields) => (error ? reject(error) : resolve([rows, fields])));
+    });
+  }
+
+  fetch(connection: Connection): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      // The rows are parsed later, so the application's `typeCast` must not see them now.
+      const options = { ...this.#options, typeCast: () => null };
+      const done: Done = (error) => (error ? reject(error) : resolve(recording()));
+      const recording = record((connection as unknown as Target)[this.#method](options, done));
+    });
+  }
+
+  revive(raw: string | Buffer, connection: Connection): Reply {
+    return replay(raw as Buffer, this.#method, this.#options, connection);
+  }
+}
+
+/** `query` writes values into the text itself, and may take for a placeholder a `?` that the parser does not. */
+function fillsPlaceholdersOnly(core: QueryCache<Connection>, sql: string, values: unknown[]): boolean {
+  if (values.length === 0) return true;
+  let marks = 0;
+  for (let at = sql.indexOf('?'); at !== -1; at = sql.indexOf('?', at + 1)) marks++;
+  return marks === values.length && marks === core.planner.parse(sql).statement.placeholders;
+}
+
+/** Only a SELECT is worth it, and other statements are then sent exactly as the driver would send them. */
+function tryToFormat(
+  connection: Connection,
+  { sql, namedPlaceholders }: mysql.QueryOptions,
+  values: unknown,
+): string | undefined {
+  if (!/^[\s(]*(\/\*|select|with)/i.test(sql)) return undefined;
+  try {
+    return Reflect.apply(connection.format, connection, [sql, values, namedPlaceholders]);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,47 @@
+import { refuseOption } from '../client/definition.js';
+import { isPlainObject } from '../core/keys.js';
+import { parseDuration } from '../core/units.js';
+import type { QueryOptions, SqlCacheOptions } from './types.js';
+
+export interface QuerySettings {
+  ttlMs: number;
+  enabled: boolean;
+}
+
+export interface SqlSettings extends QuerySettings {
+  functions: NonNullable<SqlCacheOptions['functions']>;
+  warn(message: string): void;
+}
+
+export function parseQueryOptions(options: QueryOptions, inherited: QuerySettings): QuerySettings {
+  checkNames(options, ['ttl', 'enabled'], 'withOptions');
+  return querySettingsOf(options, 'withOptions', inherited);
+}
+
+/** `ownNames` are the options that the caller reads itself. */
+export function parseSqlOptions(options: SqlCacheOptions, owner: string, ownNames: string[]): SqlSettings {
+  checkNames(options, ['ttl', 'enabled', 'functions', 'onWarning', ...ownNames], owner);
+  const { functions = {}, onWarning = (message) => process.emitWarning(message, 'MemleaseWarning') } = options;
+  if (!isPlainObject(functions) || !Object.values(functions).every(isTextList)) {
+    refuseOption(owner, 'functions must give each name a list of tables', functions);
+  }
+  if (typeof onWarning !== 'function') refuseOption(owner, 'onWarning must be a function', onWarning);
+  return { ...querySettingsOf(options, owner), functions, warn: onWarning };
+}
+
+export function isTextList(list: unknown): list is string[] {
+  return Array.isArray(list) && list.every((item) => typeof item === 'string');
+}
+
+export function checkNames(options: unknown, allowed: string[], owner: string): void {
+  if (!isPlainObject(options)) refuseOption(owner, 'options must be an object', options);
+  const unknown = Object.keys(options).find((name) => !allowed.includes(name));
+  if (unknown !== undefined) refuseOption(owner, `options may hold ${allowed.join(', ')}`, unknown);
+}
+
+function querySettingsOf({ ttl, enabled }: QueryOptions, owner: string, inherited?: QuerySettings): QuerySettings {
+  if (enabled !== undefined && typeof enabled !== 'boolean')
+    refuseOption(owner, 'enabled must be true or false', enabled);
+  const ttlMs = ttl === undefined && inherited ? inherited.ttlMs : parseDuration(ttl, `${owner}: ttl`);
+  return { ttlMs, enabled: enabled ?? inherited?.enabled ?? true };
+}

@@ -1,0 +1,20 @@
+/** `target` as it is, prototype and all, except for `members`. */
+export function overlay<Target extends object, Members extends object>(
+  target: Target,
+  members: Members,
+): Target & Members {
+  const proxy = new Proxy(target, {
+    has: (_target, name): boolean => Object.hasOwn(members, name) || name in target,
+    get(_target, name): unknown {
+      if (Object.hasOwn(members, name)) return members[name as keyof Members];
+      const member = Reflect.get(target, name);
+      // A class, such as a pool's `Client`, is a function too.
+      if (typeof member !== 'function' || name === 'constructor' || /^[A-Z]/.test(String(name))) return member;
+      return (...args: unknown[]): unknown => {
+        const result = member.apply(target, args);
+        return result === target ? proxy : result;
+      };
+    },
+  });
+  return proxy as Target & Members;
+}

@@ -1,0 +1,140 @@
+import type { Pool } from 'pg';
+import type { CatalogData, Column, Relation } from '../catalog.js';
+import type { ValueKind } from '../values.js';
+import { PUBLICATION } from './server.js';
+
+/** Built-ins marked STABLE only because they read settings, which are part of a result's key. */
+const SETTING_DEPENDENT = `array_to_json array_to_string concat concat_ws date_part date_trunc extract format
+  generate_series json_agg json_build_array json_build_object json_object_agg jsonb_agg jsonb_build_array
+  jsonb_build_object jsonb_object_agg length make_timestamptz phraseto_tsquery plainto_tsquery quote_literal
+  quote_nullable row_to_json timezone to_char to_date to_json to_jsonb to_number to_timestamp to_tsquery to_tsvector
+  ts_headline websearch_to_tsquery`.split(/\s+/);
+
+const KINDS: Record<string, ValueKind> = {
+  smallint: 'integer',
+  integer: 'integer',
+  bigint: 'integer',
+  uuid: 'uuid',
+  boolean: 'boolean',
+  text: 'text',
+  'character varying': 'text',
+  character: 'text',
+};
+
+const UNTRACKED_KINDS: Record<string, string> = {
+  m: 'is a materialized view',
+  f: 'is a foreign table',
+  S: 'is a sequence',
+};
+
+const RELATIONS = `
+  WITH RECURSIVE lineage AS (
+    SELECT inhrelid AS child, inhparent AS ancestor FROM pg_inherits
+    UNION SELECT child, inhparent FROM lineage JOIN pg_inherits ON inhrelid = ancestor
+  ), ancestry AS (SELECT child, array_agg(ancestor::text ORDER BY ancestor) AS ancestors FROM lineage GROUP BY child),
+  cascading AS (
+    SELECT confrelid, json_agg(json_build_object('child', conrelid::text) ORDER BY oid) AS cascades FROM pg_constraint
+    WHERE contype = 'f' AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r')) GROUP BY confrelid
+  )
+  SELECT c.oid::text AS id, nspname AS schema, relname AS name, relkind AS kind, system, ancestors, cascades,
+    relpersistence = 'p' AS logged, relrowsecurity AS secured,
+    relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal) AS "writesElsewhere",
+    relreplident = 'f' AND EXISTS (
+      SELECT FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
+      WHERE prrelid = c.oid AND pubname = '${PUBLICATION}' AND to_jsonb(r) ->> 'prqual' IS NULL) AS published,
+    CASE WHEN relkind = 'v' AND NOT system THEN pg_get_viewdef(c.oid) END AS view,
+    (SELECT json_agg(json_build_object(
+        'name', attname, 'type', atttypid::regtype::text,
+        'bytewise', attgenerated = '' AND coalesce((SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation), true),
+        'castByUser', atttypid IN (SELECT castsource FROM pg_cast JOIN pg_proc p ON p.oid = castfunc WHERE p.oid >= 16384
+          AND prolang NOT IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))),
+        'keys', ARRAY(SELECT contype FROM pg_constraint
+          WHERE conrelid = c.oid AND contype IN ('p', 'f') AND attnum = ANY (conkey) ORDER BY 1),
+        'chosen', (nspname, relname, attname) IN (SELECT schema_name, table_name, column_name FROM memlease.columns)
+      ) ORDER BY attnum)
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND NOT system) AS columns
+  FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    LEFT JOIN ancestry ON child = c.oid LEFT JOIN cascading ON confrelid = c.oid,
+    LATERAL (SELECT nspname IN ('pg_catalog', 'information_schema', 'memlease') AS system) s
+  WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND relpersistence <> 't'
+  ORDER BY c.oid`;
+
+// Code in SQL or PL/pgSQL can read tables whatever it is marked as. Immutable C code, as in citext, is believed.
+// Objects made after initdb have an oid of 16384 or more.
+const ROUTINES = `
+  WITH routines AS (
+    SELECT p.oid, proname, provolatile = 'i' AS immutable, p.oid >= 16384 AND NOT (
+      provolatile = 'i' AND lanname IN ('c', 'internal') AND (prokind <> 'a' OR EXISTS (
+        SELECT FROM pg_aggregate JOIN pg_proc t ON t.oid = aggtransfn JOIN pg_language tl ON tl.oid = t.prolang
+        WHERE aggfnoid = p.oid AND aggfinalfn = 0 AND tl.lanname = 'c'))) AS foreign_code
+    FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+    WHERE prorettype NOT IN ('trigger'::regtype, 'event_trigger'::regtype) AND prokind <> 'p'
+  )
+  SELECT current_database() AS database,
+    ARRAY(SELECT proname::text FROM routines GROUP BY 1 HAVING bool_and(immutable) ORDER BY 1) AS immutable,
+    ARRAY(SELECT proname::text FROM routines WHERE foreign_code
+      UNION SELECT oprname FROM pg_operator JOIN routines r ON r.oid = oprcode WHERE foreign_code
+      UNION SELECT typname FROM pg_cast JOIN routines r ON r.oid = castfunc
+        JOIN pg_type t ON t.oid IN (castsource, casttarget) WHERE foreign_code AND t.oid >= 16384
+      ORDER BY 1) AS "userCode"`;
+
+interface ColumnRow {
+  name: string;
+  type: string;
+  bytewise: boolean;
+  castByUser: boolean;
+  keys: string[];
+  chosen: boolean;
+}
+
+interface RelationRow extends Omit<Relation, 'columns'> {
+  kind: string;
+  system: boolean;
+  logged: boolean;
+  secured: boolean;
+  published: boolean;
+  columns: ColumnRow[] | null;
+}
+
+/** `control` must have only pg_catalog on its search path, so that views name their tables in full. */
+export async function readCatalog(control: Pool): Promise<CatalogData> {
+  const { rows } = await control.query<RelationRow>(RELATIONS);
+  const [{ database, immutable, userCode }] = (await control.query(ROUTINES)).rows;
+  const relations = new Map(rows.map((row) => [row.id, relationOf(row)]));
+  for (const { name, untracked, ancestors = [] } of relations.values()) {
+    if (!untracked) continue;
+    for (const id of ancestors) (relations.get(id) as Relation).untracked ??= `takes in ${name}, which ${untracked}`;
+  }
+  return {
+    database,
+    relations: [...relations.values()],
+    pureFunctions: [...immutable, ...SETTING_DEPENDENT],
+    userCode,
+  };
+}
+
+function relationOf(row: RelationRow): Relation {
+  const { id, schema, name, writesElsewhere } = row;
+  const columns = (row.columns ?? []).map(columnOf);
+  const links = {
+    view: row.view ?? undefined,
+    ancestors: row.ancestors ?? undefined,
+    cascades: row.cascades ?? undefined,
+  };
+  return { id, schema, name, columns, untracked: whyUntracked(row), writesElsewhere, ...links };
+}
+
+function columnOf({ name, type, bytewise, keys, chosen }: ColumnRow): Column {
+  const kind = bytewise && Object.hasOwn(KINDS, type) ? KINDS[type] : undefined;
+  const tagged = kind !== undefined && (keys.length > 0 || chosen);
+  return { name, kind, tagged, primary: keys.includes('p'), temporal: /^(date$|time(stamp)? with)/.test(type) };
+}
+
+function whyUntracked(row: RelationRow): string | undefined {
+  if (row.system) return 'is a system table';
+  if (row.kind in UNTRACKED_KINDS) return UNTRACKED_KINDS[row.kind];
+  if (row.secured) return 'has row-level security';
+  if (!row.logged) return 'is unlogged';
+  if (row.columns?.some((column) => column.castByUser)) return 'has a column with a user-defined cast';
+  return row.kind === 'r' && !row.published ? 'is not published (run memlease tail --setup)' : undefined;
+}

@@ -1,0 +1,158 @@
+import type { Column, Relation } from '../catalog.js';
+import type { Changes, RowImage } from '../changes.js';
+import type { Sink } from '../tail/commit-log.js';
+
+// Version 1 of the logical replication protocol. Only the values of tagged columns are ever decoded.
+// https://www.postgresql.org/docs/current/protocol-logicalrep-message-formats.html
+
+/** The prefixes of the logical messages that setup, the tailer and applications write. */
+export const MESSAGE = { schema: 'memlease.schema', heartbeat: 'memlease.heartbeat', named: 'memlease.named' };
+
+const enum Field {
+  BeginXid = 17,
+  CommitEnd = 10,
+  RelationId = 1,
+  AfterRelationId = 5,
+}
+
+const enum Message {
+  Prefix = 10,
+}
+
+const enum Truncate {
+  Count = 1,
+  Ids = 6,
+}
+
+const enum Byte {
+  Begin = 0x42,
+  Commit = 0x43,
+  Delete = 0x44,
+  Insert = 0x49,
+  KeyOnly = 0x4b,
+  Message = 0x4d,
+  Relation = 0x52,
+  Truncate = 0x54,
+  Update = 0x55,
+  Null = 0x6e,
+  Text = 0x74,
+  Unchanged = 0x75,
+}
+
+/** Turns the messages of a stream into commits. */
+export class PgoutputReader {
+  readonly #sink: Sink;
+  readonly #runId: string;
+  /** For each table, the place of each column in a tuple. */
+  readonly #layouts = new Map<number, Map<string, number>>();
+  #open: { changes: Changes; id: number; heartbeat?: number } | undefined;
+
+  /** Heartbeats that do not start with `runId` are another tailer's, or from before a restart. */
+  constructor(sink: Sink, runId: string) {
+    this.#sink = sink;
+    this.#runId = runId;
+  }
+
+  get inTransaction(): boolean {
+    return this.#open !== undefined;
+  }
+
+  read(message: Buffer): void {
+    const type = message[0];
+    if (type === Byte.Begin) this.#open = { changes: this.#sink.begin(), id: message.readUInt32BE(Field.BeginXid) };
+    else if (type === Byte.Relation) this.#readLayout(message);
+    else if (!this.#open) return;
+    else if (type === Byte.Commit) this.#commit(message);
+    else if (type === Byte.Message) this.#readMessage(message, this.#open);
+    else if (type === Byte.Truncate) readTruncate(message, this.#open.changes);
+    else if (type === Byte.Insert || type === Byte.Update || type === Byte.Delete)
+      this.#readRow(message, this.#open.changes);
+  }
+
+  #commit(message: Buffer): void {
+    this.#sink.commit({ ...this.#open, position: message.readBigUInt64BE(Field.CommitEnd) });
+    this.#open = undefined;
+  }
+
+  #readLayout(message: Buffer): void {
+    const afterNames = message.indexOf(0, message.indexOf(0, Field.AfterRelationId) + 1) + 1;
+    const count = message.readUInt16BE(afterNames + 1);
+    const layout = new Map<string, number>();
+    // Each column is a flag byte, a name, a type and a type modifier.
+    for (let index = 0, offset = afterNames + 3; index < count; index++) {
+      const nameEnd = message.indexOf(0, offset + 1);
+      layout.set(message.toString('utf8', offset + 1, nameEnd), index);
+      offset = nameEnd + 9;
+    }
+    this.#layouts.set(message.readUInt32BE(Field.RelationId), layout);
+  }
+
+  #readMessage(message: Buffer, open: { changes: Changes; heartbeat?: number }): void {
+    const prefixEnd = message.indexOf(0, Message.Prefix);
+    const prefix = message.toString('utf8', Message.Prefix, prefixEnd);
+    if (!prefix.startsWith('memlease.')) return;
+    const content = message.toString('utf8', prefixEnd + 5);
+    if (prefix === MESSAGE.schema) open.changes.schema = true;
+    else if (prefix === MESSAGE.named) open.changes.addNamed(content);
+    else if (content.startsWith(this.#runId)) open.heartbeat = Number(content.slice(this.#runId.length));
+  }
+
+  #readRow(message: Buffer, changes: Changes): void {
+    const id = message.readUInt32BE(Field.RelationId);
+    const relation = relationOf(id, changes);
+    const layout = this.#layouts.get(id);
+    if (!relation || !layout) return;
+    const first = new Tuple(message, Field.AfterRelationId + 1, layout);
+    const hasSecond = first.end < message.length;
+    const lacksOldRow = message[Field.AfterRelationId] === Byte.KeyOnly || (message[0] === Byte.Update && !hasSecond);
+    if (lacksOldRow) changes.addAllRows(relation);
+    else if (hasSecond) changes.addRow(relation, first.image(), new Tuple(message, first.end + 1, layout).image(first));
+    else changes.addRow(relation, first.image());
+  }
+}
+
+class Tuple {
+  readonly end: number;
+  readonly #message: Buffer;
+  readonly #layout: Map<string, number>;
+  readonly #offsets: number[] = [];
+
+  constructor(message: Buffer, start: number, layout: Map<string, number>) {
+    this.#message = message;
+    this.#layout = layout;
+    let offset = start + 2;
+    for (let left = message.readUInt16BE(start); left > 0; left--) {
+      this.#offsets.push(offset);
+      offset += message[offset] === Byte.Text ? 5 + message.readUInt32BE(offset + 1) : 1;
+    }
+    this.end = offset;
+  }
+
+  /** A large value that an update left alone is missing from the new row, and is taken from `old`. */
+  image(old?: Tuple): RowImage {
+    return (column) => this.#value(column, old);
+  }
+
+  #value(column: Column, old?: Tuple): string | null | undefined {
+    const message = this.#message;
+    const offset = this.#offsets[this.#layout.get(column.name) ?? -1];
+    if (message[offset] === Byte.Null) return null;
+    if (message[offset] === Byte.Unchanged) return old ? old.#value(column) : undefined;
+    if (message[offset] !== Byte.Text) return undefined;
+    return message.toString('utf8', offset + 5, offset + 5 + message.readUInt32BE(offset + 1));
+  }
+}
+
+function readTruncate(message: Buffer, changes: Changes): void {
+  for (let index = 0; index < message.readUInt32BE(Truncate.Count); index++) {
+    const relation = relationOf(message.readUInt32BE(Truncate.Ids + 4 * index), changes);
+    if (relation) changes.addAllRows(relation);
+  }
+}
+
+/** A table that the catalogue lacks is newer than it, and results may be cached before we have caught up. */
+function relationOf(id: number, changes: Changes): Relation | undefined {
+  const relation = changes.catalog.byId(String(id));
+  if (!relation) changes.everything = true;
+  return relation;
+}

@@ -1,0 +1,45 @@
+import type { ClientConfig } from 'pg';
+import { hasCode, messageOf } from '../../core/errors.js';
+import { misconfigured } from '../peers.js';
+
+export const PUBLICATION = 'memlease';
+
+/**
+ * Names this database on this server since its last start. A restart may have been a failover or a restore, after
+ * which neither cached results nor log positions mean what they did.
+ */
+export const SERVER_IDENTITY = `pg_catalog.concat_ws(' ', pg_catalog.current_database(),
+  pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time())::pg_catalog.numeric(20, 5))`;
+
+export const CLOCK_MS = `(pg_catalog.date_part('epoch', pg_catalog.clock_timestamp()) * 1000)::pg_catalog.numeric(20, 2)`;
+
+/** The settings that change what a query means or how its result is written. */
+export const RESULT_SETTINGS = `ARRAY[${`TimeZone DateStyle IntervalStyle timezone_abbreviations client_encoding
+  extra_float_digits bytea_output lc_monetary lc_numeric lc_time default_text_search_config array_nulls
+  transform_null_equals standard_conforming_strings xmlbinary xmloption quote_all_identifiers row_security search_path`
+  .split(/\s+/)
+  .map((name) => `pg_catalog.current_setting('${name}')`)
+  .join(', ')}]::pg_catalog.text`;
+
+export function clientConfig(url: string): ClientConfig {
+  return { connectionString: url, application_name: 'memlease_tail', keepAlive: true, connectionTimeoutMillis: 10_000 };
+}
+
+/** Slots are named across the whole server, in at most 63 lower-case letters, digits and underscores. */
+export function slotName(databaseOid: number, name = 'tail'): string {
+  return `memlease_${databaseOid}_${name}`;
+}
+
+/** Turns an error that only the operator can cure into one that says how. */
+export function explained(error: unknown, privilegeFix: string): unknown {
+  if (hasCode(error, 'MISCONFIGURED')) return error;
+  const fixes: Record<string, string> = {
+    '28P01': 'correct the password in the database URL',
+    '28000': 'correct the user in the database URL, or let it in through pg_hba.conf',
+    '3D000': 'correct the name in the database URL',
+    '42501': privilegeFix,
+    '53400': 'ALTER SYSTEM SET max_replication_slots to a higher number, and restart PostgreSQL',
+  };
+  const fix = fixes[(error as { code?: string }).code ?? ''];
+  return fix ? misconfigured(messageOf(error), fix, error) : error;
+}

@@ -1,0 +1,64 @@
+import { MemleaseError } from '../../core/errors.js';
+import { parseDuration } from '../../core/units.js';
+import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
+import { parseQueryOptions } from '../options.js';
+import type { CachedPoolMethods } from '../types.js';
+import type { Request } from './driver.js';
+import type { QueryCache, View } from './query-cache.js';
+
+export interface Dialect<Connection> {
+  /** The pool with another view. */
+  wrap(view: View): CachedPoolMethods;
+  /** What `query(sql, values)` would ask for, or undefined when it is left to the driver. */
+  describe(sql: string, values: unknown): Pick<Request<Connection, unknown>, 'text' | 'values' | 'refusal'> | undefined;
+  /** Statements that put a message, given in hex, into the log. */
+  logMessage(hex: string): string[];
+}
+
+export function poolMethods<Connection>(
+  core: QueryCache<Connection>,
+  view: View,
+  dialect: Dialect<Connection>,
+): CachedPoolMethods {
+  const { feed, planner } = core;
+  return {
+    withOptions: (options) => dialect.wrap({ ...view, ...parseQueryOptions(options, view) }),
+    within: (context) => dialect.wrap({ ...view, context }),
+    cacheStatus: () => ({ reason: feed.problem(), lagMs: feed.lagMs(), ...core.counts, parses: planner.parses }),
+    invalidationSql: (names) => dialect.logMessage(namedMessage(core.cache, names)),
+
+    async explain(sql, values) {
+      const session = await core.anySession();
+      const request = dialect.describe(sql, values);
+      if (!request) return explanationOf(undefined, [], 'its parameters are not plain values');
+      if (!session) return explanationOf(undefined, [], feed.problem() ?? 'the connection is in a transaction');
+      const query = planner.parse(request.text);
+      const plan = planner.plan(query, session);
+      const isOff = (query.enabled ?? view.enabled) ? undefined : 'caching is turned off for it';
+      const reason = plan.refusal ?? request.refusal ?? isOff ?? feed.problem() ?? core.refusal(plan, session);
+      return explanationOf(plan, request.values, reason);
+    },
+
+    async caughtUp(timeout = '10s') {
+      const timeoutMs = parseDuration(timeout, 'caughtUp: timeout');
+      let timer: NodeJS.Timeout | undefined;
+      // The wait for a connection counts too.
+      const expired = new Promise<boolean>((resolve) => {
+        timer = setTimeout(resolve, timeoutMs, false);
+      });
+      if (await Promise.race([core.ownWrites.catchUp(timeoutMs, true), expired]).finally(() => clearTimeout(timer)))
+        return;
+      throw new MemleaseError(
+        'WAIT_TIMEOUT',
+        `not caught up after ${timeout}: ${feed.problem() ?? 'the tailer is behind'}`,
+      );
+    },
+
+    async dependOn(context, table, where = {}) {
+      const session = feed.problem() ? undefined : await core.anySession();
+      if (!session) return context.doNotStore();
+      const { plan, values } = planOfRows(table, where, session, planner);
+      await core.passDependencies(context, plan, plan.tags(values), session);
+    },
+  };
+}

@@ -1,0 +1,219 @@
+import { refuseOption } from '../../client/definition.js';
+import type { Cache, LoadContext } from '../../client/types.js';
+import { parseDuration } from '../../core/units.js';
+import type { Plan } from '../analysis/plan.js';
+import { type ParsedQuery, Planner } from '../analysis/planner.js';
+import type { Parse } from '../analysis/syntax.js';
+import { digest } from '../bulletin.js';
+import { parseSqlOptions, type QuerySettings, type SqlSettings } from '../options.js';
+import { heartbeatTag } from '../tags.js';
+import type { CachedPoolOptions } from '../types.js';
+import { Connections, type Session } from './connections.js';
+import type { Driver, Probe, Request } from './driver.js';
+import { Feed } from './feed.js';
+import { OwnWrites } from './own-writes.js';
+import { type Raw, Results } from './results.js';
+
+/** A few heartbeats must fit in it. */
+const SHORTEST_MAX_LAG_MS = 500;
+const STARVATION_MS = 100;
+
+/** The options that one handle on a pool applies to its queries. */
+export interface View extends QuerySettings {
+  /** The loader that its queries pass their dependencies to. */
+  context?: LoadContext;
+}
+
+/** The pools of each cache, so that a write through one is read at once through the others. */
+const siblings = new WeakMap<Cache, Set<OwnWrites>>();
+
+/** Decides, for each query of a pool, between the cache and the database. */
+export class QueryCache<Connection> {
+  readonly cache: Cache;
+  readonly driver: Driver<Connection>;
+  readonly settings: SqlSettings;
+  readonly planner: Planner;
+  readonly feed: Feed;
+  readonly ownWrites: OwnWrites;
+  readonly connections: Connections<Connection>;
+  readonly counts = { hits: 0, misses: 0, bypasses: 0 };
+  readonly #results: Results;
+  readonly #keyPrefixes = new WeakMap<Plan, string>();
+
+  constructor(driver: Driver<Connection>, parse: Parse, cache: Cache, options: CachedPoolOptions) {
+    this.settings = parseSqlOptions(options, 'cachedPool', ['maxLag']);
+    const maxLagMs = parseDuration(options.maxLag ?? '2s', 'cachedPool: maxLag');
+    if (maxLagMs < SHORTEST_MAX_LAG_MS) refuseOption('cachedPool', 'maxLag must be 500ms or more', options.maxLag);
+    this.cache = cache;
+    this.driver = driver;
+    this.#results = new Results(cache);
+    this.planner = new Planner(parse, this.settings.functions);
+    const pools = siblings.get(cache) ?? new Set();
+    const isEnded = (): boolean => {
+      if (driver.isEnded) pools.delete(this.ownWrites);
+      return driver.isEnded;
+    };
+    this.feed = new Feed({
+      cache,
+      maxLagMs,
+      isEnded,
+      warn: this.settings.warn,
+      probe: (onStart) => this.#probe(onStart),
+    });
+    this.ownWrites = new OwnWrites(this.feed, maxLagMs);
+    siblings.set(cache, pools.add(this.ownWrites));
+    this.connections = new Connections(driver, this.planner, this.feed, (tables) => {
+      for (const pool of pools) pool.committed(tables);
+    });
+  }
+
+  /** Never rejects: while the database or the tailer is away, queries go to the driver. */
+  async start(): Promise<void> {
+    await this.feed.start();
+    if (this.feed.edition) await this.anySession().catch(() => {});
+  }
+
+  /** Runs a request on `held`, a connection that the application has checked out, or on any. */
+  run<Result>(request: Request<Connection, Result>, view: View, held?: Connection): Promise<Result> {
+    const query = this.planner.parse(request.text);
+    if (query.statement.kind !== 'select') return request.direct(held);
+    const isBusy = held !== undefined && (!this.driver.isIdle(held) || this.connections.isWaiting(held));
+    const isOff = !view.context && !(query.enabled ?? view.enabled);
+    if (isBusy || isOff || request.refusal || this.feed.problem()) return this.#bypass(request, view, held);
+    if (held) return this.#runOn(held, request, query, view);
+    const session = view.context ? undefined : this.connections.usualSession();
+    if (session) return this.#runOnAny(session, request, query, view);
+    return this.driver.borrow((connection) => this.run(request, view, connection));
+  }
+
+  /** Why a query with this plan would go to the database, were the heartbeat fresh. */
+  refusal(plan: Plan, session: Session): string | undefined {
+    if (plan.refusal ?? session.refusal) return plan.refusal ?? session.refusal;
+    if (session.server !== this.feed.server) return 'the connection is to another server';
+    return this.ownWrites.affect(plan) ? 'this process has just written to its tables' : undefined;
+  }
+
+  async anySession(): Promise<Session | undefined> {
+    return (
+      this.connections.usualSession() ?? this.driver.borrow((connection) => this.connections.sessionOf(connection))
+    );
+  }
+
+  /** Makes a loader's entry depend on what a plan reads, or keeps it from being stored. */
+  async passDependencies(context: LoadContext, plan: Plan, tags: string[], session: Session): Promise<void> {
+    if (plan.refusal || session.refusal || session.server !== this.feed.server) return context.doNotStore();
+    await context.dependsOn(heartbeatTag(session.catalog.database), ...tags);
+    // Tokens taken after DDL outlive its invalidation, though these tags may come from the catalogue before it.
+    const isCurrent = (await this.feed.refresh()) && this.feed.edition === session.edition;
+    if (!isCurrent || this.feed.problem()) context.doNotStore();
+  }
+
+  #bypass<Result>(request: Request<Connection, Result>, view: View, held?: Connection): Promise<Result> {
+    this.counts.bypasses++;
+    view.context?.doNotStore();
+    return request.direct(held);
+  }
+
+  async #runOnAny<Result>(
+    session: Session,
+    request: Request<Connection, Result>,
+    query: ParsedQuery,
+    view: View,
+  ): Promise<Result> {
+    const plan = this.planner.plan(query, session);
+    if (this.refusal(plan, session)) return this.#bypass(request, view);
+    let own: Promise<Raw | undefined> | undefined;
+    const fetch = (): Promise<Raw | undefined> => {
+      own = this.#fetchOnAny(request, session);
+      return own;
+    };
+    const key = this.#keyPrefix(plan, query, session) + request.key;
+    const raw = (await this.#results.read(key, plan.tags(request.values), view.ttlMs, fetch)) ?? (await own);
+    if (raw === undefined) return this.#bypass(request, view);
+    this.counts[own ? 'misses' : 'hits']++;
+    return request.revive(raw, this.connections.sample as Connection);
+  }
+
+  async #fetchOnAny(request: Request<Connection, unknown>, session: Session): Promise<Raw | undefined> {
+    // Every connection may be held by a caller who is waiting for this very load.
+    const rescue = setInterval(() => this.connections.overtakeAll(), STARVATION_MS);
+    try {
+      return await this.driver.borrow(async (connection) => {
+        clearInterval(rescue);
+        const actual = await this.connections.sessionOf(connection);
+        return actual?.identity === session.identity ? request.fetch(connection) : undefined;
+      });
+    } finally {
+      clearInterval(rescue);
+    }
+  }
+
+  #runOn<Result>(
+    held: Connection,
+    request: Request<Connection, Result>,
+    query: ParsedQuery,
+    view: View,
+  ): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const claim = this.connections.hold(held, () => resolve(this.#bypass(request, view, held)));
+      const attempt = async (): Promise<void> => {
+        const session =
+          this.connections.knownSession(held) ?? (await this.connections.sessionOf(held).catch(() => undefined));
+        if (session) {
+          const plan = this.planner.plan(query, session);
+          if (view.context) {
+            await this.passDependencies(view.context, plan, plan.tags(request.values), session);
+            if (claim()) resolve(request.direct(held));
+          } else if (!this.refusal(plan, session)) {
+            const raw = await this.#readOn(held, claim, request, plan, this.#keyPrefix(plan, query, session), view);
+            if (raw !== undefined) resolve(request.revive(raw, held));
+          }
+        }
+        if (claim()) resolve(this.#bypass(request, view, held));
+      };
+      attempt().catch((error) => {
+        claim();
+        reject(error);
+      });
+    });
+  }
+
+  /** Undefined when the cache had no answer, or the query was overtaken. */
+  async #readOn(
+    held: Connection,
+    claim: () => boolean,
+    request: Request<Connection, unknown>,
+    plan: Plan,
+    prefix: string,
+    view: View,
+  ): Promise<Raw | undefined> {
+    let own: Promise<Raw> | undefined;
+    const fetch = async (): Promise<Raw | undefined> => {
+      if (!claim()) return undefined;
+      own = request.fetch(held);
+      return own;
+    };
+    const raw = await this.#results.read(prefix + request.key, plan.tags(request.values), view.ttlMs, fetch);
+    if (!own && (raw === undefined || !claim())) return undefined;
+    this.counts[own ? 'misses' : 'hits']++;
+    return own ?? raw;
+  }
+
+  #keyPrefix(plan: Plan, { text }: ParsedQuery, { edition, identity }: Session): string {
+    let prefix = this.#keyPrefixes.get(plan);
+    if (prefix === undefined) {
+      prefix = digest(edition.version, identity, this.settings.functions, text);
+      this.#keyPrefixes.set(plan, prefix);
+    }
+    return prefix;
+  }
+
+  #probe(onStart: () => void): Promise<Probe> {
+    return this.driver.borrow(async (connection) => {
+      onStart();
+      const probe = await this.driver.probe(connection);
+      // Inside a transaction, MariaDB gives the position of its snapshot.
+      return this.driver.isIdle(connection) ? probe : { ...probe, position: undefined };
+    });
+  }
+}

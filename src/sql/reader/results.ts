@@ -1,0 +1,50 @@
+import { KeySpace, ONE_OFF_OPTIONS, type Policy, parsePolicy } from '../../client/definition.js';
+import { internalsOf } from '../../client/internals.js';
+import type { Runtime } from '../../client/runtime.js';
+import type { Cache } from '../../client/types.js';
+import { DEFAULT_POOL } from '../../routing/topology.js';
+
+export type Raw = string | Buffer;
+
+/** Query results in the cache, under leases like any other entry. */
+export class Results {
+  readonly #runtime: Runtime;
+  readonly #space: KeySpace;
+  readonly #policies = new Map<number, Policy>();
+
+  constructor(cache: Cache) {
+    this.#runtime = internalsOf(cache).runtime;
+    this.#space = new KeySpace('sql', '#sql', this.#runtime.namespace, this.#runtime.fleet.pool(DEFAULT_POOL, 'pool'));
+  }
+
+  /**
+   * Undefined when the caller must ask the database itself. Callers share results but never errors: a load that
+   * fails, or gives undefined, leaves each to try on its own connection.
+   */
+  read(key: string, tags: string[], ttlMs: number, fetch: () => Promise<Raw | undefined>): Promise<Raw | undefined> {
+    const load = async (): Promise<unknown[]> => {
+      const raw = await fetch();
+      // Failing hands the lease to the next caller.
+      if (raw === undefined) throw new Error('the query was not fetched');
+      return [raw];
+    };
+    // The pool caps the loads. Were they to take slots, a query in a family's loader could starve behind its parent.
+    const source = { batches: false, uncapped: true, lane: 'sql', load };
+    const definition = { space: this.#space, policy: this.#policyFor(ttlMs), source, tags: () => tags };
+    return (this.#runtime.reader.get(definition, key) as Promise<Raw | undefined>).catch(nothing);
+  }
+
+  /** A local copy could outlive the invalidation that lets a writer read from the cache again. */
+  #policyFor(ttlMs: number): Policy {
+    let policy = this.#policies.get(ttlMs);
+    if (!policy) {
+      policy = parsePolicy({ ttl: `${ttlMs}ms`, local: false }, ONE_OFF_OPTIONS, 'sql');
+      this.#policies.set(ttlMs, policy);
+    }
+    return policy;
+  }
+}
+
+function nothing(): undefined {
+  return undefined;
+}

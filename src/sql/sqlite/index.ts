@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { refuseOption } from '../../client/definition.js';
+import type { Cache, LoadContext } from '../../client/types.js';
+import { MemleaseError } from '../../core/errors.js';
+import { parseDuration, parseSize, type Size } from '../../core/units.js';
+import { commonParser } from '../analysis/common-syntax.js';
+import type { Values } from '../analysis/cover.js';
+import type { Plan } from '../analysis/plan.js';
+import { Planner } from '../analysis/planner.js';
+import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
+import { isTextList, parseQueryOptions, parseSqlOptions, type QuerySettings } from '../options.js';
+import { overlay } from '../overlay.js';
+import type { SqlCacheMethods, SqlCacheOptions } from '../types.js';
+import { Forwarder } from './forwarder.js';
+import type { SqliteDatabase } from './handle.js';
+import { SqliteLog } from './log.js';
+import { SqliteQueryCache } from './query-cache.js';
+import { LocalResults } from './results.js';
+import { LOG, removalStatements } from './schema.js';
+import { connectionMembers } from './statements.js';
+
+export type * from '../types.js';
+export type { SqliteDatabase };
+
+export interface CachedDatabaseOptions extends SqlCacheOptions {
+  /** More columns to tag by, as `table.column`. They are remembered in the database. */
+  columns?: readonly string[];
+  /** Memory for this connection's results. Default: 64mb. */
+  maxSize?: Size;
+}
+
+export interface CachedDatabaseMethods extends SqlCacheMethods {
+  /** In a loader, before running a query: the entry depends on whatever that query does. */
+  dependOnQuery(context: LoadContext, sql: string, values?: Values): Promise<void>;
+}
+
+export type CachedDatabase<Database> = Database & CachedDatabaseMethods;
+
+/** The same connection, with its SELECTs cached. Adds a log table, and triggers that record every writer's changes. */
+export async function cachedDatabase<Database extends SqliteDatabase>(
+  database: Database,
+  cache: Cache,
+  options: CachedDatabaseOptions,
+): Promise<CachedDatabase<Database>> {
+  const settings = parseSqlOptions(options, 'cachedDatabase', ['columns', 'maxSize']);
+  const { columns = [], maxSize = '64mb' } = options;
+  if (!isTextList(columns)) refuseOption('cachedDatabase', 'columns must be a list of table.column', columns);
+  if (typeof database?.prepare !== 'function' || 'cacheStatus' in database)
+    refuseOption('cachedDatabase', 'needs a plain SQLite connection', database);
+  const [{ encoding }] = database.prepare('PRAGMA encoding').all();
+  if (encoding !== 'UTF-8') refuseOption('cachedDatabase', 'the database must be in UTF-8', encoding);
+  const results = new LocalResults(parseSize(maxSize, 'cachedDatabase: maxSize'));
+  const planner = new Planner(await commonParser('sqlite'), settings.functions);
+  const log = new SqliteLog(database, settings.warn);
+  log.choose(columns);
+  const core = new SqliteQueryCache(database, log, planner, results);
+  const forwarder = new Forwarder(database, log, cache, settings.warn);
+  await forwarder.start();
+
+  async function passDependencies(context: LoadContext, plan: Plan | undefined, values: Values): Promise<void> {
+    const { namespace } = log;
+    if (!plan || plan.refusal) return context.doNotStore();
+    await context.dependsOn(...plan.tags(values));
+    // Tokens taken after DDL outlive its invalidation, though these tags may come from the catalogue before it.
+    if (core.drain() !== namespace) context.doNotStore();
+  }
+
+  function wrap(view: QuerySettings): CachedDatabase<Database> {
+    const methods: CachedDatabaseMethods = {
+      withOptions: (next) => wrap(parseQueryOptions(next, view)),
+      cacheStatus: () => ({ reason: undefined, lagMs: undefined, ...core.counts, parses: planner.parses }),
+      invalidationSql: (names) => [
+        `INSERT INTO ${LOG} (content) VALUES (CAST(x'${namedMessage(cache, names)}' AS TEXT))`,
+      ],
+      dependOnQuery: (context, sql, values = []) => passDependencies(context, core.plan(planner.parse(sql)), values),
+
+      async dependOn(context, table, where = {}) {
+        const namespace = core.drain();
+        const rows = namespace && planOfRows(table, where, namespace, planner);
+        await passDependencies(context, rows?.plan, rows?.values ?? []);
+      },
+
+      async explain(sql, values = []) {
+        const query = planner.parse(sql);
+        const plan = core.plan(query);
+        const isOff = (query.enabled ?? view.enabled) ? undefined : 'caching is turned off for it';
+        return explanationOf(plan, values, plan ? (plan.refusal ?? isOff) : 'the connection is in a transaction');
+      },
+
+      async caughtUp(timeout = '10s') {
+        const finished = new AbortController();
+        const expired = sleep(parseDuration(timeout, 'caughtUp: timeout'), false, { signal: finished.signal });
+        if (await Promise.race([forwarder.forward(), expired]).finally(() => finished.abort())) return;
+        throw new MemleaseError('WAIT_TIMEOUT', 'not caught up: the cache is unreachable, or a transaction is open');
+      },
+    };
+    return overlay(database, { ...methods, ...connectionMembers(database, { core, log, planner, view }) });
+  }
+
+  return wrap(settings);
+}
+
+/** Removes the triggers and tables that `cachedDatabase` added. Close the wrapped connections first. */
+export function removeCaching(database: SqliteDatabase, { dryRun = false } = {}): string[] {
+  const statements = removalStatements(database);
+  if (!dryRun) for (const statement of statements) database.exec(statement);
+  return statements;
+}

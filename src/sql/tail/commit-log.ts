@@ -1,0 +1,59 @@
+import type { CatalogData } from '../catalog.js';
+import type { Changes } from '../changes.js';
+
+export interface Commit {
+  /** Absent when the log only moved on. */
+  changes?: Changes;
+  /** Where the commit ends in the log. */
+  position: bigint;
+  /** What `isVisible` needs to know of it. */
+  id?: string | number;
+  /** For one of this run's heartbeats, when it was sent, on the database's clock. */
+  heartbeat?: number;
+}
+
+export interface Sink {
+  /** An empty set of changes, under the current catalogue. */
+  begin(): Changes;
+  commit(commit: Commit): void;
+  /** The stream is over. */
+  fail(error: unknown): void;
+}
+
+/**
+ * One database's log. After `close` it can be opened again.
+ * A method rejects with a MISCONFIGURED error when only the operator can help.
+ */
+export interface CommitLog {
+  /** Connects, and gives the server's identity as readers see it. */
+  open(): Promise<string>;
+  /** Checks settings and privileges, and sums up what changes results without a trace in the log. */
+  inspect(): Promise<string>;
+  readCatalog(): Promise<CatalogData>;
+  /**
+   * Starts the stream, and says whether it takes up at or before `published`, the last position that readers were
+   * told of. If not, changes may have been missed.
+   */
+  start(sink: Sink, published: bigint | undefined): Promise<{ continuous: boolean }>;
+  sendHeartbeat(): Promise<void>;
+  /** Whether a query that starts now sees these commits, the last of which ends at `position`. */
+  isVisible(ids: (string | number)[], position: bigint): Promise<boolean>;
+  /** The log up to here will not be needed again. */
+  acknowledge(position: bigint): void;
+  setPaused(paused: boolean): void;
+  close(): Promise<void>;
+}
+
+export interface LogOptions {
+  url: string;
+  /** Tells apart several tailers of one database, each for its own cache. */
+  name?: string;
+  warn?: (message: string) => void;
+}
+
+export interface SetupOptions extends LogOptions {
+  /** More columns to tag by, as `table.column` or `schema.table.column`. */
+  columns?: string[];
+  undo?: boolean;
+  dryRun?: boolean;
+}

@@ -1,0 +1,232 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { internalsOf } from '../../client/internals.js';
+import type { Cache } from '../../client/types.js';
+import { type Bulletin, BulletinBoard, catalogParts, digest } from '../bulletin.js';
+import { Catalog } from '../catalog.js';
+import { Changes } from '../changes.js';
+import { invalidate } from '../invalidate.js';
+import type { Commit, CommitLog, Sink } from './commit-log.js';
+
+const HEARTBEAT_MS = 200;
+const HEARTBEATS_PER_INSPECTION = 5;
+const LONGEST_POLL_MS = 50;
+/** The stream is paused while this many commits, or named keys, wait. */
+const MAX_BACKLOG = 100_000;
+const NO_PROGRESS = { basis: '', position: '0', heartbeat: 0 };
+
+export interface TailLogger {
+  info(message: string): void;
+  warn(message: string): void;
+}
+
+export interface TailStatus {
+  state: 'connecting' | 'following' | 'waiting for visibility' | 'waiting for the cache' | 'stopped';
+  /** The log position up to which everything is invalidated, in decimal. */
+  position: string;
+  /** When the newest heartbeat that came back was sent, on the database's clock. */
+  heartbeatAt: number | undefined;
+  commits: number;
+  rows: number;
+  tags: number;
+  batches: number;
+  /** Times that every result was dropped. */
+  flushes: number;
+  reconnects: number;
+  lastError: string | undefined;
+}
+
+/** The commits that arrived while the batch before them was being delivered. */
+interface Batch {
+  changes: Changes;
+  ids: (string | number)[];
+  position: bigint;
+  heartbeat?: number;
+}
+
+/**
+ * One connection to the log, until it fails. For each batch: wait until it is visible, drop its tags, tell readers,
+ * acknowledge. A crash anywhere repeats the batch.
+ */
+export class Run implements Sink {
+  readonly #log: CommitLog;
+  readonly #cache: Cache;
+  readonly #status: TailStatus;
+  readonly #logger: TailLogger;
+  readonly #ended = new AbortController();
+  #board!: BulletinBoard;
+  #catalog!: Catalog;
+  #parts: string[] = [];
+  #inspection = '';
+  #basis = '';
+  #bulletin: Bulletin = { version: '', parts: 0, ...NO_PROGRESS };
+  /** Changes may have been missed, and everything is still to be dropped. */
+  #gap = true;
+  #position = 0n;
+  /** A resumed stream starts a little before where the last run got to. */
+  #deliveredBefore = 0n;
+  #batch: Batch | undefined;
+  #wake: () => void = () => {};
+
+  constructor(log: CommitLog, cache: Cache, status: TailStatus, logger: TailLogger) {
+    this.#log = log;
+    this.#cache = cache;
+    this.#status = status;
+    this.#logger = logger;
+  }
+
+  /** Only ever rejects: with the failure, or with the reason of `stop`. */
+  async follow(stop: AbortSignal): Promise<void> {
+    const onStop = (): void => this.fail(stop.reason);
+    stop.addEventListener('abort', onStop);
+    const ended = new Promise((resolve) => this.#ended.signal.addEventListener('abort', resolve));
+    this.#start()
+      .then(() => Promise.all([this.#sendHeartbeats(), this.#deliverBatches()]))
+      .catch((error) => this.fail(error));
+    await ended;
+    stop.removeEventListener('abort', onStop);
+    throw this.#ended.signal.reason;
+  }
+
+  begin(): Changes {
+    return new Changes(this.#catalog);
+  }
+
+  commit({ changes, position, id, heartbeat }: Commit): void {
+    if (!changes && heartbeat === undefined && position <= this.#position) return;
+    if (position > this.#position) this.#position = position;
+    const batch = this.#openBatch();
+    batch.position = this.#position;
+    batch.heartbeat = heartbeat ?? batch.heartbeat;
+    if (id !== undefined) batch.ids.push(id);
+    if (!changes || position <= this.#deliveredBefore) return;
+    batch.changes.absorb(changes);
+    if (heartbeat === undefined) this.#status.commits++;
+    const { tags, addresses } = batch.changes.named;
+    if (batch.ids.length + tags.length + addresses.length > MAX_BACKLOG) this.#log.setPaused(true);
+  }
+
+  fail(error: unknown): void {
+    this.#ended.abort(error);
+  }
+
+  async #start(): Promise<void> {
+    this.#board = new BulletinBoard(internalsOf(this.#cache), await this.#log.open());
+    this.#inspection = await this.#log.inspect();
+    await this.#readCatalog();
+    const earlier = await this.#board.read();
+    this.#ended.signal.throwIfAborted();
+    const { continuous } = await this.#log.start(this, earlier && BigInt(earlier.position));
+    this.#gap = !continuous || earlier?.basis !== this.#basis;
+    if (earlier && !this.#gap) this.#bulletin = earlier;
+    this.#deliveredBefore = BigInt(this.#bulletin.position);
+    this.#logger.info(this.#gap ? 'starting afresh: all cached results will be dropped' : 'resuming');
+  }
+
+  async #readCatalog(): Promise<void> {
+    const data = await this.#log.readCatalog();
+    this.#catalog = new Catalog(data);
+    this.#parts = catalogParts(data);
+    this.#basis = digest(data, this.#inspection);
+  }
+
+  async #sendHeartbeats(): Promise<never> {
+    for (let count = 0; ; count++) {
+      if (count % HEARTBEATS_PER_INSPECTION === 0) await this.#inspect();
+      await this.#log.sendHeartbeat();
+      await this.#sleep(HEARTBEAT_MS);
+    }
+  }
+
+  async #inspect(): Promise<void> {
+    const inspection = await this.#log.inspect();
+    if (inspection !== this.#inspection) this.#openBatch().changes.schema = true;
+    this.#inspection = inspection;
+    // The cache may have evicted the catalogue, or restarted, and a reader that starts now needs it.
+    const [bulletin, parts] = [this.#bulletin, this.#parts];
+    const isLost = !this.#gap && !(await this.#board.hasCatalog(bulletin));
+    if (isLost && bulletin.basis === this.#basis) await this.#board.postCatalog(bulletin.version, parts);
+  }
+
+  #openBatch(): Batch {
+    this.#batch ??= { changes: this.begin(), ids: [], position: this.#position };
+    this.#wake();
+    return this.#batch;
+  }
+
+  async #deliverBatches(): Promise<never> {
+    for (;;) {
+      this.#ended.signal.throwIfAborted();
+      this.#status.state = 'following';
+      if (!this.#batch) await new Promise<void>((resolve) => (this.#wake = resolve));
+      const batch = this.#batch as Batch;
+      this.#batch = undefined;
+      this.#log.setPaused(false);
+      await this.#deliver(batch);
+    }
+  }
+
+  async #deliver({ changes, ids, position, heartbeat }: Batch): Promise<void> {
+    // The log gives out a commit before other connections see it. Were its tags dropped now, a reader could take new
+    // tokens, read the old row and store it for good.
+    if (ids.length > 0) await this.#until('waiting for visibility', () => this.#log.isVisible(ids, position));
+    // Commits from before a gap may be invisible still. Once a heartbeat sent after it is visible, so are they.
+    if (this.#gap && heartbeat !== undefined) changes.schema = true;
+    if (changes.catalog !== this.#catalog && changes.tags().length > 0) changes.everything = true;
+    if (changes.schema) await this.#changeVersion();
+    const tags = changes.tags().concat(changes.named.tags);
+    this.#status.state = 'waiting for the cache';
+    await invalidate(this.#cache, { tags, addresses: changes.named.addresses }, (message) =>
+      this.#logger.warn(message),
+    );
+    this.#ended.signal.throwIfAborted();
+    this.#count(changes, tags.length);
+    if (heartbeat !== undefined) this.#gap = false;
+    if (!this.#gap) await this.#publish(position, heartbeat);
+  }
+
+  /** Readers learn of the version before tags are dropped: a loader that takes a new token then sees it. */
+  async #changeVersion(): Promise<void> {
+    await this.#readCatalog();
+    const bulletin = { ...this.#bulletin, version: randomUUID().slice(-12), parts: this.#parts.length };
+    await this.#until(
+      'waiting for the cache',
+      async () => (await this.#board.postCatalog(bulletin.version, this.#parts)) && this.#board.post(bulletin),
+    );
+    this.#bulletin = bulletin;
+  }
+
+  async #publish(position: bigint, heartbeat = this.#bulletin.heartbeat): Promise<void> {
+    // While a resumed stream repeats old commits, readers already know of a later position.
+    const known = BigInt(this.#bulletin.position);
+    this.#bulletin = {
+      ...this.#bulletin,
+      basis: this.#basis,
+      position: String(position > known ? position : known),
+      heartbeat,
+    };
+    if (await this.#board.post(this.#bulletin)) this.#log.acknowledge(position);
+    this.#status.position = this.#bulletin.position;
+    this.#status.heartbeatAt = heartbeat;
+  }
+
+  #count(changes: Changes, tags: number): void {
+    this.#status.batches++;
+    this.#status.rows += changes.rowCount;
+    this.#status.tags += tags;
+    if (changes.everything || changes.schema) this.#status.flushes++;
+  }
+
+  /** Never gives up. Meanwhile no heartbeat reaches readers, so they go to the database. */
+  async #until(state: TailStatus['state'], attempt: () => Promise<boolean>): Promise<void> {
+    for (let delayMs = 1; !(await attempt()); delayMs = Math.min(2 * delayMs, LONGEST_POLL_MS)) {
+      this.#status.state = state;
+      await this.#sleep(delayMs);
+    }
+    this.#ended.signal.throwIfAborted();
+  }
+
+  #sleep(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.#ended.signal });
+  }
+}

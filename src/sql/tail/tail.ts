@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Cache } from '../../client/types.js';
+import { hasCode, messageOf } from '../../core/errors.js';
+import type { CommitLog } from './commit-log.js';
+import { Run, type TailLogger, type TailStatus } from './run.js';
+
+const FIRST_RETRY_MS = 100;
+const LONGEST_RETRY_MS = 5000;
+
+/** Follows a commit log and invalidates what each commit changed, reconnecting for as long as it takes. */
+export class Tail {
+  readonly #log: CommitLog;
+  readonly #cache: Cache;
+  readonly #logger: TailLogger;
+  readonly #stopping = new AbortController();
+  readonly #status: TailStatus = {
+    state: 'connecting',
+    position: '0',
+    heartbeatAt: undefined,
+    commits: 0,
+    rows: 0,
+    tags: 0,
+    batches: 0,
+    flushes: 0,
+    reconnects: 0,
+    lastError: undefined,
+  };
+
+  constructor(log: CommitLog, cache: Cache, logger: TailLogger) {
+    this.#log = log;
+    this.#cache = cache;
+    this.#logger = logger;
+  }
+
+  /** `lagMs` is the age of the newest heartbeat that came back through the log. */
+  status(): TailStatus & { lagMs: number | undefined } {
+    const { heartbeatAt } = this.#status;
+    return { ...this.#status, lagMs: heartbeatAt === undefined ? undefined : Date.now() - heartbeatAt };
+  }
+
+  /** Resolves after `stop`. Rejects when the database needs the operator's help. */
+  async run(): Promise<void> {
+    const { signal } = this.#stopping;
+    let retryMs = FIRST_RETRY_MS;
+    while (!signal.aborted) {
+      const batchesBefore = this.#status.batches;
+      try {
+        await new Run(this.#log, this.#cache, this.#status, this.#logger).follow(signal);
+      } catch (error) {
+        if (signal.aborted) break;
+        if (hasCode(error, 'MISCONFIGURED')) throw error;
+        retryMs = this.#status.batches > batchesBefore ? FIRST_RETRY_MS : Math.min(2 * retryMs, LONGEST_RETRY_MS);
+        this.#status.reconnects++;
+        this.#status.lastError = messageOf(error);
+        this.#logger.warn(`cannot follow the log, trying again in ${retryMs} ms: ${messageOf(error)}`);
+      } finally {
+        this.#status.state = 'connecting';
+        await this.#log.close();
+      }
+      await sleep(retryMs, undefined, { signal }).catch(() => {});
+    }
+    this.#status.state = 'stopped';
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+}

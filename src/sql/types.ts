@@ -1,0 +1,79 @@
+import type { Family, Id, LoadContext } from '../client/types.js';
+import type { Duration } from '../core/units.js';
+
+export interface QueryOptions {
+  /** The longest that a result is kept. Changes drop it sooner. */
+  ttl?: Duration;
+  /** With `false`, only queries that ask for it are cached. Default: true. */
+  enabled?: boolean;
+}
+
+export interface SqlCacheOptions extends QueryOptions {
+  ttl: Duration;
+  /** Functions that you vouch for, each with the tables it reads: its result follows from those and its arguments. */
+  functions?: Readonly<Record<string, readonly string[]>>;
+  /** Told when caching stops, and why. Default: `process.emitWarning`. */
+  onWarning?: (message: string) => void;
+}
+
+export interface CachedPoolOptions extends SqlCacheOptions {
+  /** When the tailer's last heartbeat is older than this, queries go to the database. Default: 2s. */
+  maxLag?: Duration;
+}
+
+export interface TableDependency {
+  table: string;
+  /** Such as `author_id=7`. Absent when any change to the table drops the result. */
+  rows?: string[];
+}
+
+export interface QueryExplanation {
+  /** Whether the query would use the cache now. */
+  cached: boolean;
+  /** Why it would not. */
+  reason?: string;
+  dependsOn: TableDependency[];
+}
+
+export interface SqlCacheStatus {
+  /** Why every query is going to the database, if so. */
+  reason: string | undefined;
+  /** The age of the last heartbeat. SQLite has none. */
+  lagMs: number | undefined;
+  hits: number;
+  misses: number;
+  /** SELECTs that went straight to the database. */
+  bypasses: number;
+  /** Texts that went to the parser. */
+  parses: number;
+}
+
+/** What a transaction can name to be invalidated when it commits. */
+export interface CommitInvalidations {
+  tags?: readonly string[];
+  /** Entries of families, each as `[family, id]`. */
+  // biome-ignore lint/suspicious/noExplicitAny: families of any key and value
+  entries?: readonly (readonly [Family<any, any>, unknown])[];
+  /** Keys of `cache.getOrLoad`. */
+  keys?: readonly Id[];
+}
+
+/** What a wrapped pool or database has beyond its driver's interface. */
+export interface SqlCacheMethods {
+  /** What a query depends on, or why it is not cached. Does not run it. */
+  explain(sql: string, values?: readonly unknown[] | Record<string, unknown>): Promise<QueryExplanation>;
+  cacheStatus(): SqlCacheStatus;
+  /** Resolves once everything committed before the call has been invalidated. */
+  caughtUp(timeout?: Duration): Promise<void>;
+  /** The same connections, with other options. */
+  withOptions(options: QueryOptions): this;
+  /** In a loader, before reading: the entry depends on a table, or on its rows that have these values. */
+  dependOn(context: LoadContext, table: string, where?: Readonly<Record<string, unknown>>): Promise<void>;
+  /** Statements to run in a transaction. When it commits, what they name is invalidated, even if this process dies. */
+  invalidationSql(names: CommitInvalidations): string[];
+}
+
+export interface CachedPoolMethods extends SqlCacheMethods {
+  /** In a loader: a pool whose queries read the database and pass what they depend on to the loader's entry. */
+  within(context: LoadContext): this;
+}

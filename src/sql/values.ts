@@ -1,0 +1,43 @@
+/**
+ * How a column compares. `text` is bytewise, apart from padding. `folded` is a collation under which printable ASCII
+ * differs from itself by case at most.
+ */
+export type ValueKind = 'integer' | 'uuid' | 'boolean' | 'text' | 'folded';
+
+const INTEGER = /^[+-]?\d{1,40}$/;
+const UUID = /^[0-9a-f]{32}$/;
+const PRINTABLE_ASCII = /^[ -~]*$/;
+const TRUE = /^(t|true|y|yes|on|1)$/i;
+const FALSE = /^(f|false|n|no|off|0)$/i;
+const BYTE_ORDER_MARK = '\ufeff';
+
+/**
+ * One spelling for all the values that the database takes as equal, or undefined when that cannot be promised.
+ * Unequal values may share a spelling: that costs a miss and nothing else.
+ */
+export function canonical(kind: ValueKind, value: unknown): string | undefined {
+  if (kind === 'integer') return canonicalInteger(value);
+  if (kind === 'boolean') return TRUE.test(String(value)) ? 't' : FALSE.test(String(value)) ? 'f' : undefined;
+  // Compared with a number, MariaDB converts the column and not the number: 'José' = 0 is true.
+  if (typeof value !== 'string') return undefined;
+  if (kind === 'text') return unpadded(value.toWellFormed());
+  if (kind === 'folded') return PRINTABLE_ASCII.test(value) ? unpadded(value).toLowerCase() : undefined;
+  const digits = value.toLowerCase().replace(/[{}-]/g, '');
+  return UUID.test(digits) ? digits : undefined;
+}
+
+/** Rounds as a double does, since a comparison with a float or a string matches the neighbours of a large integer. */
+function canonicalInteger(value: unknown): string | undefined {
+  if (typeof value === 'string') return INTEGER.test(value) ? String(Number(value)) : undefined;
+  if (typeof value === 'bigint' || typeof value === 'boolean') return String(Number(value));
+  return Number.isInteger(value) ? String(value) : undefined;
+}
+
+/** Some comparisons ignore trailing spaces, and some decoders drop a leading byte order mark. */
+function unpadded(text: string): string {
+  let start = 0;
+  let end = text.length;
+  while (text[start] === BYTE_ORDER_MARK) start++;
+  while (end > start && text[end - 1] === ' ') end--;
+  return text.slice(start, end);
+}

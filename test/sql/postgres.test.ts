@@ -1,0 +1,27 @@
+import { afterAll, beforeAll } from 'vitest';
+import { POSTGRES, startPostgres } from '../support/databases.js';
+import { describeWith } from '../support/needs.js';
+import { dependencySuite } from './support/dependency-suite.js';
+import { poolSuite } from './support/pool-suite.js';
+import { postgresLogSuite } from './support/postgres-log-suite.js';
+import { postgresDriverSuite, postgresQuerySuite } from './support/postgres-reader-suite.js';
+import { openSite } from './support/site.js';
+
+describeWith([POSTGRES, 'memcached'], 'PostgreSQL', () => {
+  let server;
+  let site;
+  beforeAll(async () => {
+    server = await startPostgres(['max_prepared_transactions=2']);
+    site = await openSite(server, 'postgres', 'blog');
+  });
+  afterAll(async () => {
+    await site?.close().catch(() => {});
+    await server.stop();
+  });
+
+  dependencySuite(() => site);
+  poolSuite(() => site);
+  postgresDriverSuite(() => site);
+  postgresQuerySuite(() => site);
+  postgresLogSuite(() => site);
+});

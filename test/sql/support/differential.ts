@@ -1,0 +1,66 @@
+import { generator } from './generator.js';
+
+const STANDING_QUERIES = 120;
+const REPLACED_PER_ROUND = 10;
+const REFUSED = 'refused';
+
+/** Keeps queries in the cache while others write, and after each burst compares every answer with the database's. */
+export class Differential {
+  readonly totals = { checks: 0, hits: 0, nonEmpty: 0, wrong: [] };
+  readonly #site;
+  readonly #generate;
+  #queries = [];
+
+  constructor(site, seed: number) {
+    this.#site = site;
+    this.#generate = generator(site.flavour, seed);
+  }
+
+  async prepare() {
+    await this.write(150);
+    this.#queries = Array.from({ length: STANDING_QUERIES }, this.#generate.query);
+  }
+
+  /** Many writes break a constraint, which is as good as a rollback. */
+  async write(count: number) {
+    for (let left = count; left > 0; left--) await this.#site.outside(this.#generate.write()).catch(() => {});
+  }
+
+  async read(count: number) {
+    for (let left = count; left > 0; left--) await answer(this.#site.read, this.#generate.pick(this.#queries));
+  }
+
+  /** Two writers race with two readers, who fill the cache as it is being invalidated. */
+  async round() {
+    this.#queries = [
+      ...this.#queries.slice(REPLACED_PER_ROUND),
+      ...Array.from({ length: REPLACED_PER_ROUND }, this.#generate.query),
+    ];
+    await Promise.all([this.write(2), this.write(2), this.read(10), this.read(10)]);
+    await this.compare();
+  }
+
+  async compare() {
+    const { db, read, outside } = this.#site;
+    await db.caughtUp('30s');
+    const hitsBefore = db.cacheStatus().hits;
+    for (const query of this.#queries) {
+      const [cached, truth] = await Promise.all([answer(read, query), answer(outside, query)]);
+      if (cached !== truth) this.totals.wrong.push({ ...query, cached, truth });
+      if (truth !== REFUSED) this.totals.checks++;
+      if (truth !== REFUSED && truth !== '') this.totals.nonEmpty++;
+    }
+    this.totals.hits += db.cacheStatus().hits - hitsBefore;
+  }
+}
+
+async function answer(run, { sql, values }) {
+  try {
+    return (await run(sql, values))
+      .map((row) => JSON.stringify(row))
+      .sort()
+      .join('\n');
+  } catch {
+    return REFUSED;
+  }
+}

@@ -1,0 +1,218 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { createCache } from '../../../src/index.js';
+import { CLI, eventually } from '../../support/processes.js';
+import { seededRandom } from '../../support/random.js';
+import { startMemcached } from '../../support/servers.js';
+import { Differential } from './differential.js';
+import { SAMPLE_ROWS } from './schema.js';
+import { openSite } from './site.js';
+
+const KILLS = Number(process.env.SQL_KILLS ?? 2);
+const SCORE = 'SELECT score FROM posts WHERE id = 10';
+
+/** Runs the command to its end. */
+export async function memlease(...args: string[]) {
+  const child = spawn(process.execPath, [CLI, ...args]);
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
+  const [code] = await once(child, 'close');
+  return { code, output };
+}
+
+/** What holds on the databases that have a pool and a tailer. */
+export function poolSuite(siteOf) {
+  describe('pools', () => {
+    let site;
+    beforeEach(async () => {
+      site = siteOf();
+      await site.change(...SAMPLE_ROWS);
+    });
+    const checkOut = async (pool = site.db) => {
+      const connection = await site.connect(pool);
+      onTestFinished(() => connection.release());
+      return connection;
+    };
+
+    it('neither reads nor fills inside a transaction, and sees its commit at once', async () => {
+      await site.warm(SCORE);
+      const connection = await checkOut();
+      for (const [ending, score] of [
+        ['ROLLBACK', 0],
+        ['COMMIT', 9],
+      ]) {
+        await site.rows(connection, 'BEGIN');
+        await site.rows(connection, 'UPDATE posts SET score = 9 WHERE id = 10');
+        expect(await site.rows(connection, SCORE)).toEqual([{ score: 9 }]);
+        expect(await site.read(SCORE)).toEqual([{ score: 0 }]);
+        await site.rows(connection, ending);
+        expect(await site.read(SCORE)).toEqual([{ score }]);
+      }
+    });
+
+    it('sees a commit that chains into another transaction', async () => {
+      await site.warm(SCORE);
+      const connection = await checkOut();
+      for (const sql of ['BEGIN', 'UPDATE posts SET score = 3 WHERE id = 10', 'COMMIT AND CHAIN'])
+        await site.rows(connection, sql);
+      expect(await site.read(SCORE)).toEqual([{ score: 3 }]);
+      await site.rows(connection, 'ROLLBACK');
+    });
+
+    it('keeps the order of statements that are not awaited', async () => {
+      const connection = await checkOut();
+      await site.rows(connection, 'SELECT 1 AS first');
+      const read = () => site.rows(connection, SCORE);
+      const [before, , after] = await Promise.all([
+        read(),
+        site.rows(connection, 'UPDATE posts SET score = 4 WHERE id = 10'),
+        read(),
+      ]);
+      expect([before, after]).toEqual([[{ score: 0 }], [{ score: 4 }]]);
+    });
+
+    it("reads another pool's writes at once, and still hits on other tables", async () => {
+      const other = await site.openPool();
+      await site.warm(SCORE);
+      await site.warm('SELECT * FROM labels');
+      await site.restartTail(async () => {
+        await site.rows(other, 'UPDATE posts SET score = 2 WHERE id = 10');
+        expect(await site.read(SCORE)).toEqual([{ score: 2 }]);
+        expect((await site.explain(SCORE)).reason).toMatch(/just written/);
+        expect(await site.isHit('SELECT * FROM labels')).toBe(true);
+      });
+      expect(await site.isHit('SELECT * FROM labels')).toBe(true);
+    });
+
+    it('runs a herd as one query', async () => {
+      const before = site.db.cacheStatus();
+      await site.warm('SELECT 2 AS herd');
+      await Promise.all(Array.from({ length: 50 }, () => site.read('SELECT COUNT(*) AS herd FROM posts')));
+      expect(site.db.cacheStatus().misses - before.misses).toBe(2);
+    });
+
+    it('does not deadlock when the only connection waits for a load that needs it', async () => {
+      const single = await site.openPool({ pool: { max: 1 } });
+      const connection = await site.connect(single);
+      const viaPool = site.rows(single, 'SELECT id AS starved FROM posts WHERE id = 10');
+      const viaConnection = await site.rows(connection, 'SELECT id AS starved FROM posts WHERE id = 10');
+      connection.release();
+      expect(await viaPool).toEqual(viaConnection);
+    });
+
+    it('sends locking reads and volatile functions to the database', async () => {
+      await site.expectBypassed(`${SCORE} FOR UPDATE`, /locking/);
+      await site.expectBypassed('SELECT NOW() FROM posts', /calls now/);
+      await site.expectBypassed('SELECT CURRENT_USER', /CURRENT_USER/i);
+      await site.expectBypassed(
+        'SELECT table_name FROM information_schema.tables LIMIT 1',
+        /system table|not a known table/,
+      );
+    });
+
+    it('does not confuse a temporary table with the one it hides', async () => {
+      const single = await site.openPool({ pool: { max: 1 } });
+      await site.warm(SCORE);
+      await site.rows(single, 'CREATE TEMPORARY TABLE posts (id INTEGER, score INTEGER)');
+      await site.rows(single, 'INSERT INTO posts VALUES (10, 77)');
+      await single.caughtUp();
+      expect(await site.rows(single, SCORE)).toEqual([{ score: 77 }]);
+      expect(await site.read(SCORE)).toEqual([{ score: 0 }]);
+    });
+
+    it("passes a loader its queries' dependencies, and does not store what it cannot follow", async () => {
+      const family = (name, sql) =>
+        site.cache.define(name, { ttl: '10m', load: (_id, context) => site.rows(site.db.within(context), sql) });
+      const [followed, locking] = [family('followed', SCORE), family('locking', `${SCORE} FOR UPDATE`)];
+      await Promise.all([followed.get(1), locking.get(1)]);
+      expect([await followed.peek(1), await locking.peek(1)]).toEqual([[{ score: 0 }], undefined]);
+      await site.change('UPDATE posts SET score = 6 WHERE id = 10');
+      expect(await followed.get(1)).toEqual([{ score: 6 }]);
+    });
+
+    it('goes to the database and says why when heartbeats stop, families included', async () => {
+      const wary = await site.openPool({ maxLag: '700ms' });
+      const family = site.cache.define('wary', {
+        ttl: '10m',
+        load: (_id, context) => site.rows(wary.within(context), SCORE),
+      });
+      await eventually(async () => (await family.get(1)) && family.peek(1), 'the entry to be stored');
+      await site.rows(wary, SCORE);
+      await site.restartTail(async () => {
+        await site.outside('UPDATE posts SET score = 8 WHERE id = 10');
+        await eventually(async () => (await family.get(1))[0].score === 8, 'the family to be dropped');
+        await eventually(() => wary.cacheStatus().reason, 'the lag to show');
+        expect(await site.rows(wary, SCORE)).toEqual([{ score: 8 }]);
+        expect((await wary.explain(SCORE)).reason).toMatch(/older than maxLag/);
+        expect(site.warnings.at(-1)).toMatch(/older than maxLag/);
+      });
+      expect(site.tail.messages).toContain('resuming');
+      expect(await site.warm(SCORE)).toEqual([{ score: 8 }]);
+    });
+
+    it('drops a whole table, and no other, for a huge transaction or TRUNCATE', async () => {
+      const rows = Array.from({ length: 21_000 }, (_, index) => `(${index + 1})`);
+      await site.warm(SCORE);
+      const tagsBefore = site.tail.status().tags;
+      await site.expectFollows('SELECT id FROM labels WHERE id = 21000', `INSERT INTO labels (id) VALUES ${rows}`);
+      expect(site.tail.status().tags - tagsBefore).toBe(2);
+      expect(await site.isHit(SCORE)).toBe(true);
+      await site.expectFollows('SELECT id FROM labels WHERE id = 21000', 'TRUNCATE TABLE labels');
+    });
+
+    it('refuses bad options', async () => {
+      await expect(site.openPool({ ttl: 60 })).rejects.toThrow(/ttl must be a positive duration/);
+      await expect(site.openPool({ maxLag: '10ms' })).rejects.toThrow(/500ms or more/);
+      await expect(site.openPool({ functions: { f: 'posts' } })).rejects.toThrow(/list of tables/);
+    });
+
+    it('leaves nothing stale when the tailer is killed under load', { timeout: 60_000 + 10_000 * KILLS }, async () => {
+      const memcached = await startMemcached();
+      const cache = createCache({ servers: [memcached.url], onProblem: () => {} });
+      const victim = await openSite(site.server, site.dialect, 'killed', { cache, ownTail: true });
+      const launch = () =>
+        spawn(process.execPath, [CLI, 'tail', '--database', victim.url, '--cache', memcached.url], { stdio: 'ignore' });
+      let tailer = launch();
+      onTestFinished(async () => {
+        tailer.kill('SIGKILL');
+        await victim.close();
+        await memcached.stop();
+      });
+      const random = seededRandom(7);
+      const differential = new Differential(victim, 2);
+      await victim.change('CREATE TABLE untouched (id INTEGER PRIMARY KEY)');
+      await differential.prepare();
+      await differential.compare();
+      await victim.warm('SELECT * FROM untouched');
+      for (let kill = 0; kill < KILLS; kill++) {
+        let isLoaded = true;
+        const repeat = async (step) => {
+          while (isLoaded) await step();
+        };
+        const load = Promise.all([
+          repeat(() => differential.write(1)),
+          repeat(() => differential.write(1)),
+          repeat(() => differential.read(1)),
+        ]);
+        await sleep(50 + 200 * random());
+        // Half the time it dies holding commits whose deletes cannot land.
+        if (kill % 2 === 0) memcached.freeze();
+        await sleep(30 * random());
+        tailer.kill('SIGKILL');
+        await once(tailer, 'exit');
+        memcached.thaw();
+        isLoaded = false;
+        await load;
+        tailer = launch();
+        await differential.compare();
+      }
+      expect(differential.totals.wrong.slice(0, 2)).toEqual([]);
+      // It resumed each time: starting afresh would have dropped this too.
+      expect(await victim.isHit('SELECT * FROM untouched')).toBe(true);
+      tailer.kill('SIGTERM');
+      expect((await once(tailer, 'exit'))[0]).toBe(0);
+    });
+  });
+}

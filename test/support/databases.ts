@@ -1,0 +1,163 @@
+import { execFile } from 'node:child_process';
+import { chmodSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import mysql from 'mysql2/promise';
+import pg from 'pg';
+import type { Need } from './needs.js';
+import { eventually, findProgram, freePort, startServer } from './processes.js';
+
+const run = promisify(execFile);
+const isRoot = process.getuid?.() === 0;
+const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+const debianFolders = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES) : [];
+const initdb = findProgram(
+  'initdb',
+  debianFolders.map((version) => join(DEBIAN_POSTGRES, version, 'bin')),
+);
+
+export const POSTGRES: Need = { name: 'PostgreSQL', present: !!initdb, install: 'apt-get install postgresql' };
+export const MARIADB: Need = {
+  name: 'MariaDB',
+  present: !!findProgram('mariadbd'),
+  install: 'apt-get install mariadb-server',
+};
+
+export type RunningDatabase = Awaited<ReturnType<typeof startDatabase>>;
+
+interface Recipe {
+  folder: string;
+  command: (port: number) => string[];
+  stopSignal: NodeJS.Signals;
+  /** A URL up to the port. */
+  origin: string;
+  adminDatabase: string;
+  /** Runs statements on a connection of its own, and gives the rows. */
+  query: (url: string, sql: string) => Promise<Record<string, unknown>[]>;
+}
+
+async function startDatabase({ folder, command, stopSignal, origin, adminDatabase, query }: Recipe) {
+  const port = await freePort();
+  const urlOf = (database = adminDatabase) => `${origin}:${port}/${database}`;
+  const launch = async (extra: string[] = []) => {
+    const [program, ...args] = command(port);
+    const started = await startServer(program, [...args, ...extra], port, 'tcp');
+    await eventually(() => query(urlOf(), 'SELECT 1').catch(() => false), `${program} to answer`);
+    return started;
+  };
+  let server = await launch();
+  return {
+    port,
+    urlOf,
+    pid: () => server.pid,
+    query: (sql: string, database?: string) => query(urlOf(database), sql),
+    /** As after a crash, on the same port and files. `flagFile` is made, empty, in the data folder. */
+    async restart({ args = [], flagFile }: { args?: string[]; flagFile?: string } = {}) {
+      await server.stop(stopSignal);
+      if (flagFile) writeFileSync(join(folder, 'data', flagFile), '', { mode: 0o666 });
+      server = await launch(args);
+    },
+    async stop() {
+      await server.stop(stopSignal);
+      rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}
+
+function temporaryFolder() {
+  const folder = mkdtempSync(join(tmpdir(), 'memlease-database-'));
+  chmodSync(folder, 0o777);
+  return folder;
+}
+
+/** With logical decoding on, and `postgres` trusted. `settings` are `name=value`. */
+export async function startPostgres(settings: string[] = []) {
+  const folder = temporaryFolder();
+  const data = join(folder, 'data');
+  // PostgreSQL refuses to run as root.
+  const asUser = isRoot ? ['setpriv', '--reuid=postgres', '--regid=postgres', '--clear-groups'] : [];
+  const [program, ...args] = [
+    ...asUser,
+    initdb as string,
+    '-D',
+    data,
+    '-U',
+    'postgres',
+    '-A',
+    'trust',
+    '-N',
+    '-E',
+    'UTF8',
+    '--locale=C.UTF-8',
+  ];
+  await run(program, args, { cwd: folder });
+  const all = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'wal_level=logical', 'fsync=off', ...settings];
+  const postgres = join(dirname(initdb as string), 'postgres');
+  return startDatabase({
+    folder,
+    command: (port) => [...asUser, postgres, '-D', data, '-p', `${port}`, ...all.flatMap((setting) => ['-c', setting])],
+    stopSignal: 'SIGQUIT',
+    origin: 'postgres://postgres@127.0.0.1',
+    adminDatabase: 'postgres',
+    async query(url, sql) {
+      const client = new pg.Client(url).on('error', () => {});
+      await client.connect();
+      return (await client.query(sql).finally(() => client.end())).rows;
+    },
+  });
+}
+
+/** With a row binlog, which takes in replicated changes too, and `root` without a password. */
+export async function startMariadb(args: string[] = []) {
+  const folder = temporaryFolder();
+  const common = mysqlArguments(folder);
+  await run('mariadb-install-db', [...common, '--auth-root-authentication-method=normal', '--skip-test-db']);
+  const server = [findProgram('mariadbd') as string, ...common, '--binlog-format=ROW', '--log-slave-updates'];
+  return startMysqlLike(folder, [...server, '--character-set-server=utf8mb4'], args);
+}
+
+/** MySQL itself, given the path of its `mysqld`. */
+export async function startMysql(mysqld: string, args: string[] = []) {
+  const folder = temporaryFolder();
+  const common = mysqlArguments(folder);
+  await run(mysqld, [...common, '--initialize-insecure']);
+  return startMysqlLike(
+    folder,
+    [mysqld, ...common, '--mysqlx=OFF', '--gtid-mode=ON', '--enforce-gtid-consistency=ON'],
+    args,
+  );
+}
+
+/** A replica of everything that `primary` has logged, which applies each change `delaySeconds` late. */
+export async function startMariadbReplica(primary: RunningDatabase, delaySeconds = 0, args: string[] = []) {
+  const replica = await startMariadb(['--read-only', ...args]);
+  await replica.query(`CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = ${primary.port}, MASTER_USER = 'root',
+    MASTER_USE_GTID = slave_pos, MASTER_DELAY = ${delaySeconds}; START SLAVE`);
+  return replica;
+}
+
+function mysqlArguments(folder: string) {
+  const storage = [
+    `--datadir=${join(folder, 'data')}`,
+    '--loose-innodb-log-file-size=16M',
+    '--innodb-flush-log-at-trx-commit=2',
+  ];
+  return ['--no-defaults', ...storage, ...(isRoot ? ['--user=root'] : [])];
+}
+
+function startMysqlLike(folder: string, server: string[], args: string[]) {
+  const logging = ['--log-bin=binlog', '--binlog-row-metadata=FULL', '--sync-binlog=0'];
+  const listening = ['--bind-address=127.0.0.1', `--socket=${join(folder, 'socket')}`];
+  return startDatabase({
+    folder,
+    command: (port) => [...server, ...logging, ...listening, `--port=${port}`, `--server-id=${port}`, ...args],
+    stopSignal: 'SIGKILL',
+    origin: 'mysql://root@127.0.0.1',
+    adminDatabase: 'mysql',
+    async query(uri, sql) {
+      const connection = await mysql.createConnection({ uri, multipleStatements: true });
+      return (await connection.query(sql).finally(() => connection.destroy()))[0] as Record<string, unknown>[];
+    },
+  });
+}
