@@ -11,6 +11,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   memory: () => import('./server/memory.js'),
   threads: () => import('./server/threads.js'),
   page: () => import('./page/suite.js'),
+  sql: () => import('./sql/suite.js'),
   stores: () => import('./stores.js'),
 };
 

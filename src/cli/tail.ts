@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
+import type { TopologyOptions } from '../routing/topology.js';
 import { stopOnSignal } from './signals.js';
 
 interface TailOptions {
@@ -7,6 +8,8 @@ interface TailOptions {
   cache?: string[];
   gutter?: string[];
   namespace?: string;
+  config?: string;
+  region?: string;
   name?: string;
   setup?: boolean;
   column?: string[];
@@ -23,6 +26,14 @@ export function addTailCommand(program: Command): void {
     .option('--cache <urls>', "the application's cache servers, separated by commas", commaList)
     .option('--gutter <urls>', 'its gutter servers', commaList)
     .option('--namespace <name>', 'its namespace, if it sets one')
+    .addOption(
+      new Option('--config <file>', 'a topology file, in place of those three').conflicts([
+        'cache',
+        'gutter',
+        'namespace',
+      ]),
+    )
+    .option('--region <name>', 'with --config: the region whose caches this database feeds')
     .option('--name <name>', 'tells apart tailers of one database that serve different caches', tailerName)
     .option('--setup', 'prepare the database and exit')
     .option('--column <table.column>', 'with --setup: more columns to invalidate by', commaList)
@@ -52,13 +63,27 @@ async function setUp({ database: url, column: columns, undo, dryRun }: TailOptio
   else console.log(undo ? 'The setup is undone.' : 'The database is ready for memlease tail.');
 }
 
-async function tail({ database: url, cache: servers, gutter, namespace, name, ...others }: TailOptions): Promise<void> {
-  if (Object.keys(others).length > 0) {
+async function topologyOf({
+  cache: servers,
+  gutter,
+  namespace,
+  config,
+  region,
+}: TailOptions): Promise<TopologyOptions> {
+  if (config !== undefined) {
+    const { readTopologyFile } = await import('../routing/topology-file.js');
+    return { ...(await readTopologyFile(config)), ...(region !== undefined && { region }) };
+  }
+  if (region !== undefined) throw new MemleaseError('INVALID_OPTION', '--region goes with --config');
+  if (servers?.length && !servers.some((server) => server.startsWith('memory:'))) return { servers, gutter, namespace };
+  throw new MemleaseError('INVALID_OPTION', "give the application's cache servers, with --cache or --config");
+}
+
+async function tail(options: TailOptions): Promise<void> {
+  const { database: url, name, column, undo, dryRun } = options;
+  if (column || undo || dryRun)
     throw new MemleaseError('INVALID_OPTION', '--column, --undo and --dry-run go with --setup');
-  }
-  if (!servers?.length || servers.some((server) => server.startsWith('memory:'))) {
-    throw new MemleaseError('INVALID_OPTION', "--cache must list the application's cache servers");
-  }
+  const topology = await topologyOf(options);
   const [{ pino }, { createCache }, { tailableFor }, { Tail }] = await Promise.all([
     import('pino'),
     import('../client/create-cache.js'),
@@ -68,7 +93,7 @@ async function tail({ database: url, cache: servers, gutter, namespace, name, ..
   const logger = pino({ name: 'memlease tail' });
   const warn = (message: string): void => logger.warn(message);
   const log = (await tailableFor(url)).commitLog({ url, name, warn });
-  const cache = createCache({ servers, gutter, namespace, onProblem: ({ message }) => warn(message) });
+  const cache = createCache({ ...topology, remoteMarkers: false, onProblem: ({ message }) => warn(message) });
   const follower = new Tail(log, cache, logger);
   const running = follower.run().finally(() => cache.close());
   stopOnSignal(async () => {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { foldCase, type Relation } from '../catalog.js';
 import type { Changes, RowImage } from '../changes.js';
 import type { Sink } from '../tail/commit-log.js';
-import { CONTROL_TABLE, positionOf, ROW } from './server.js';
+import { CONTROL_TABLE, type Heartbeat, parseHeartbeat, positionOf, ROW } from './server.js';
 
 /** The log reader's events, whose declared types leave out fields that we need. */
 // biome-ignore lint/suspicious/noExplicitAny: see above
@@ -24,20 +24,21 @@ interface Group {
   isTransaction: boolean;
   xid?: string;
   heartbeat?: number;
+  replicated?: number;
 }
 
 /** Turns binlog events into commits. */
 export class BinlogReader {
   readonly #sink: Sink;
-  readonly #runId: string;
+  readonly #runId: string | undefined;
   /** An XA transaction's rows are logged when it is prepared, and become visible when it is committed. */
   readonly #prepared = new Map<string, Group>();
   #file: string;
   #position: bigint;
   #group: Group | undefined;
 
-  /** Heartbeats that do not hold `runId` are another tailer's, or from before a restart. */
-  constructor(sink: Sink, runId: string, file: string, position: bigint) {
+  /** `runId` marks this run's heartbeats. A replica's tailer writes none, and all that it sees are the primary's. */
+  constructor(sink: Sink, runId: string | undefined, file: string, position: bigint) {
     this.#sink = sink;
     this.#runId = runId;
     this.#file = file;
@@ -105,10 +106,10 @@ export class BinlogReader {
   }
 
   #commit(event: BinlogEvent): void {
-    const { changes, id, heartbeat } = this.#open();
+    const { changes, id, heartbeat, replicated } = this.#open();
     this.#group = undefined;
     this.#passed(event);
-    this.#sink.commit({ changes, id, heartbeat, position: this.#position });
+    this.#sink.commit({ changes, id, heartbeat, replicated, position: this.#position });
   }
 
   #passed({ nextPosition }: BinlogEvent): void {
@@ -141,7 +142,12 @@ export class BinlogReader {
     const [name, text] = [String(id), String(content)];
     if (name.startsWith(ROW.named)) group.changes.addNamed(text);
     else if (name.startsWith(ROW.column)) group.changes.schema = true;
-    else if (text.startsWith(this.#runId)) group.heartbeat = Number(text.split(' ')[1]);
+    else this.#readHeartbeat(parseHeartbeat(text), group);
+  }
+
+  #readHeartbeat({ runId, databaseTime, wallTime }: Heartbeat, group: Group): void {
+    if (runId === this.#runId) group.heartbeat = databaseTime;
+    else if (this.#runId === undefined) group.replicated = wallTime;
   }
 }
 

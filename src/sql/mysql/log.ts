@@ -8,7 +8,16 @@ import { type BinlogEvent, BinlogReader } from './binlog.js';
 import { readCatalog } from './catalog.js';
 import { checkPrivileges, checkSettings, type ServerFacts } from './checks.js';
 import { type Control, connectControl, connectionOptions } from './control.js';
-import { CLOCK_MS, CONTROL_TABLE, offsetOf, positionOf, ROW, SERVER_IDENTITY, visiblePosition } from './server.js';
+import {
+  CLOCK_MS,
+  CONTROL_TABLE,
+  offsetOf,
+  parseHeartbeat,
+  positionOf,
+  ROW,
+  SERVER_IDENTITY,
+  visiblePosition,
+} from './server.js';
 
 const LOG_UNREADABLE = 1236;
 const MAX_PENDING_MARKS = 1000;
@@ -56,7 +65,8 @@ export class MysqlLog implements CommitLog {
 
   /** Gives the server's start time: a restart may have been a restore, or a crash that cut the log short. */
   async inspect(): Promise<string> {
-    this.#facts = await checkSettings(this.#main.query);
+    const { readOnly } = await checkSettings(this.#main.query);
+    if (readOnly !== this.#facts.readOnly) throw new Error('the server has changed between primary and replica');
     const schema = this.#facts.isMariaDb ? 'information_schema' : 'performance_schema';
     const [{ started }] = await this.#main.query(
       `SELECT UNIX_TIMESTAMP() - VARIABLE_VALUE AS started FROM ${schema}.global_status WHERE VARIABLE_NAME = 'Uptime'`,
@@ -70,8 +80,8 @@ export class MysqlLog implements CommitLog {
 
   async start(sink: Sink, published: bigint | undefined): Promise<{ continuous: boolean }> {
     const [saved] = await this.#main.query('SELECT content FROM ?? WHERE id = ?', [CONTROL_TABLE, this.#rowId]);
-    const checkpoint = saved?.content.split(' ')[2];
-    this.#checkpoint = checkpoint && !this.#facts.readOnly ? BigInt(checkpoint) : published;
+    const { readOnly } = this.#facts;
+    this.#checkpoint = (saved && !readOnly ? parseHeartbeat(saved.content).checkpoint : undefined) ?? published;
     const resumed = this.#isLost ? undefined : await this.#placeOf(this.#checkpoint);
     const { file, position } = resumed ?? (await this.#end());
     const continuous = !!resumed && !!(await this.#placeOf(published)) && position <= (published as bigint);
@@ -79,7 +89,7 @@ export class MysqlLog implements CommitLog {
     this.#runId = randomUUID();
     this.#sink = sink;
     this.#marks = [];
-    this.#reader = new BinlogReader(sink, this.#runId, file, position);
+    this.#reader = new BinlogReader(sink, readOnly ? undefined : this.#runId, file, position);
     this.#stream = new ZongJi(connectionOptions(this.#options.url) as never);
     this.#stream.on('binlog', (event) => this.#onEvent(event)).on('error', (error) => this.#onError(error));
     // The server drops an older replica with the same id.
@@ -96,8 +106,8 @@ export class MysqlLog implements CommitLog {
       this.#passMarks();
       return;
     }
-    const content = `CONCAT_WS(' ', ?, ${CLOCK_MS}, ?)`;
-    const values = [this.#runId, this.#checkpoint?.toString() ?? null];
+    const content = `CONCAT_WS(' ', ?, ${CLOCK_MS}, ?, ?)`;
+    const values = [this.#runId, Date.now(), this.#checkpoint?.toString() ?? null];
     const upsert = `INSERT INTO ?? (id, content) VALUES (?, ${content}) ON DUPLICATE KEY UPDATE content = ${content}`;
     await query(upsert, [CONTROL_TABLE, this.#rowId, ...values, ...values]);
   }

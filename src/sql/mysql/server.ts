@@ -34,3 +34,23 @@ export async function visiblePosition(query: Query): Promise<bigint | undefined>
   const { binlog_snapshot_file: file, binlog_snapshot_position: offset } = variablesOf(await query(VISIBLE_POSITION));
   return file && offset ? positionOf(file, offset) : undefined;
 }
+
+export interface Heartbeat {
+  runId: string;
+  databaseTime: number;
+  /** On the tailer's clock, from before it was sent. */
+  wallTime: number;
+  /** Where the tailer would resume. */
+  checkpoint: bigint | undefined;
+}
+
+/** A heartbeat row holds those fields in that order, separated by spaces. */
+export function parseHeartbeat(content: string): Heartbeat {
+  const [runId, databaseTime, wallTime, checkpoint] = content.split(' ');
+  return {
+    runId,
+    databaseTime: Number(databaseTime),
+    wallTime: Number(wallTime),
+    checkpoint: checkpoint ? BigInt(checkpoint) : undefined,
+  };
+}

@@ -10,6 +10,8 @@ export interface Commit {
   id?: string | number;
   /** For one of this run's heartbeats, when it was sent, on the database's clock. */
   heartbeat?: number;
+  /** On a replica, for a heartbeat of the primary's tailer, when it was sent, on that tailer's clock. */
+  replicated?: number;
 }
 
 export interface Sink {

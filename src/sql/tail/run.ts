@@ -42,6 +42,7 @@ interface Batch {
   ids: (string | number)[];
   position: bigint;
   heartbeat?: number;
+  replicated?: number;
 }
 
 /**
@@ -92,16 +93,17 @@ export class Run implements Sink {
     return new Changes(this.#catalog);
   }
 
-  commit({ changes, position, id, heartbeat }: Commit): void {
+  commit({ changes, position, id, heartbeat, replicated }: Commit): void {
     if (!changes && heartbeat === undefined && position <= this.#position) return;
     if (position > this.#position) this.#position = position;
     const batch = this.#openBatch();
     batch.position = this.#position;
     batch.heartbeat = heartbeat ?? batch.heartbeat;
+    batch.replicated = replicated ?? batch.replicated;
     if (id !== undefined) batch.ids.push(id);
     if (!changes || position <= this.#deliveredBefore) return;
     batch.changes.absorb(changes);
-    if (heartbeat === undefined) this.#status.commits++;
+    if ((heartbeat ?? replicated) === undefined) this.#status.commits++;
     const { tags, addresses } = batch.changes.named;
     if (batch.ids.length + tags.length + addresses.length > MAX_BACKLOG) this.#log.setPaused(true);
   }
@@ -166,7 +168,7 @@ export class Run implements Sink {
     }
   }
 
-  async #deliver({ changes, ids, position, heartbeat }: Batch): Promise<void> {
+  async #deliver({ changes, ids, position, heartbeat, replicated }: Batch): Promise<void> {
     // The log gives out a commit before other connections see it. Were its tags dropped now, a reader could take new
     // tokens, read the old row and store it for good.
     if (ids.length > 0) await this.#until('waiting for visibility', () => this.#log.isVisible(ids, position));
@@ -182,7 +184,9 @@ export class Run implements Sink {
     this.#ended.signal.throwIfAborted();
     this.#count(changes, tags.length);
     if (heartbeat !== undefined) this.#gap = false;
-    if (!this.#gap) await this.#publish(position, heartbeat);
+    if (this.#gap) return;
+    await this.#publish(position, heartbeat);
+    if (replicated !== undefined) await internalsOf(this.#cache).reportReplicated(replicated);
   }
 
   /** Readers learn of the version before tags are dropped: a loader that takes a new token then sees it. */

@@ -1,4 +1,5 @@
 import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
+import { internalsOf } from '../../../src/client/internals.js';
 import { setUp } from '../../../src/sql/mysql/setup.js';
 import { startMariadbReplica } from '../../support/databases.js';
 import { eventually } from '../../support/processes.js';
@@ -156,6 +157,11 @@ export function mysqlLogSuite(siteOf, isMariaDb: boolean) {
       expect(pool.cacheStatus().reason).toMatch(/no heartbeat/);
       const replicaTail = await startTail(url, site.cache);
       onTestFinished(() => Promise.all([primaryTail.stop(), replicaTail.stop()]));
+      const startedAt = Date.now();
+      await eventually(
+        async () => Number(await internalsOf(site.cache).readNote('replicated')) > startedAt,
+        "the primary's heartbeat",
+      );
       await pool.caughtUp();
       await replica.query('STOP SLAVE SQL_THREAD');
       await site.outside('INSERT INTO copied.t VALUES (1)');
