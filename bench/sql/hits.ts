@@ -44,7 +44,8 @@ async function row(
     plain: () => rateOf(plain, keys, callers),
   });
   const { misses, bypasses } = db.cacheStatus();
-  if (misses + bypasses > before.misses + before.bypasses) throw new Error(`${label}: some reads were not hits`);
+  const others = [misses - before.misses, bypasses - before.bypasses];
+  if (others.some(Boolean)) throw new Error(`${label}: there were ${others[0]} misses and ${others[1]} bypasses`);
   const rates = [figures.plain, figures.cached].map((rate) => Math.round(rate).toLocaleString('en-US'));
   return [...label, `${callers}`, ...rates, formatRatio(ratios.plain)];
 }

@@ -1,18 +1,18 @@
 import { afterAll, beforeAll } from 'vitest';
-import { MARIADB, startMariadb, startMysql } from '../support/databases.js';
+import { MARIADB, type RunningDatabase, startMariadb, startMysql } from '../support/databases.js';
 import { describeWith } from '../support/needs.js';
 import { dependencySuite } from './support/dependency-suite.js';
 import { mysqlLogSuite } from './support/mysql-log-suite.js';
 import { mysqlReaderSuite } from './support/mysql-reader-suite.js';
 import { poolSuite } from './support/pool-suite.js';
-import { openSite } from './support/site.js';
+import { openSite, type Site } from './support/site.js';
 
 /** With the path of MySQL's `mysqld` here, the same tests run on MySQL. */
 const { SQL_MYSQLD } = process.env;
 
 describeWith([MARIADB, 'memcached'], SQL_MYSQLD ? 'MySQL' : 'MariaDB', () => {
-  let server;
-  let site;
+  let server: RunningDatabase;
+  let site: Site;
   beforeAll(async () => {
     server = await (SQL_MYSQLD ? startMysql(SQL_MYSQLD) : startMariadb());
     site = await openSite(server, 'mysql', 'blog');

@@ -1,15 +1,15 @@
 import { afterAll, beforeAll } from 'vitest';
-import { POSTGRES, startPostgres } from '../support/databases.js';
+import { POSTGRES, type RunningDatabase, startPostgres } from '../support/databases.js';
 import { describeWith } from '../support/needs.js';
 import { dependencySuite } from './support/dependency-suite.js';
 import { poolSuite } from './support/pool-suite.js';
 import { postgresLogSuite } from './support/postgres-log-suite.js';
 import { postgresDriverSuite, postgresQuerySuite } from './support/postgres-reader-suite.js';
-import { openSite } from './support/site.js';
+import { openSite, type Site } from './support/site.js';
 
 describeWith([POSTGRES, 'memcached'], 'PostgreSQL', () => {
-  let server;
-  let site;
+  let server: RunningDatabase;
+  let site: Site;
   beforeAll(async () => {
     server = await startPostgres(['max_prepared_transactions=2']);
     site = await openSite(server, 'postgres', 'blog');

@@ -10,7 +10,7 @@ import { createCache } from '../../src/index.js';
 import { cachedDatabase, removeCaching } from '../../src/sql/sqlite/index.js';
 import { dependencySuite } from './support/dependency-suite.js';
 import { CHOSEN_COLUMNS, SAMPLE_ROWS, schemaFor } from './support/schema.js';
-import { withChecks } from './support/site.js';
+import { type Site, withChecks } from './support/site.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'memlease-sqlite-'));
 const cache = createCache();
@@ -28,7 +28,7 @@ function open(name) {
 }
 
 describe('SQLite', () => {
-  let site;
+  let site: Site;
   beforeAll(async () => {
     const plain = open('blog.db');
     for (const sql of schemaFor('sqlite')) plain.exec(sql);

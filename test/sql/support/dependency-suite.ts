@@ -1,6 +1,7 @@
 import { beforeEach, describe, expect, it } from 'vitest';
 import { Differential } from './differential.js';
 import { SAMPLE_ROWS } from './schema.js';
+import type { Site } from './site.js';
 
 const CHECKS = Number(process.env.SQL_CHECKS ?? 2000);
 const SEED = Number(process.env.SQL_SEED ?? 1);
@@ -9,7 +10,7 @@ const BY_AUTHOR = 'SELECT * FROM posts WHERE author_id = ? ORDER BY id';
 /** What holds on every database. */
 export function dependencySuite(siteOf) {
   describe('dependencies', () => {
-    let site;
+    let site: Site;
     beforeEach(async () => {
       site = siteOf();
       await site.change(...SAMPLE_ROWS);

@@ -4,14 +4,14 @@ import { setUp } from '../../../src/sql/mysql/setup.js';
 import { startMariadbReplica } from '../../support/databases.js';
 import { eventually } from '../../support/processes.js';
 import { SAMPLE_ROWS } from './schema.js';
-import { startTail } from './site.js';
+import { type Site, startTail } from './site.js';
 
 const SCORE = 'SELECT score FROM posts WHERE id = 10';
 const BUMP = 'UPDATE posts SET score = score + 1 WHERE id = 10';
 
 export function mysqlLogSuite(siteOf, isMariaDb: boolean) {
   describe('the binlog', () => {
-    let site;
+    let site: Site;
     beforeEach(async () => {
       site = siteOf();
       await site.change(...SAMPLE_ROWS);

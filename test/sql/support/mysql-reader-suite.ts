@@ -6,10 +6,11 @@ import mysql from 'mysql2';
 import { beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { cachedPool } from '../../../src/sql/mysql/index.js';
 import { SAMPLE_ROWS } from './schema.js';
+import type { Site } from './site.js';
 
 export function mysqlReaderSuite(siteOf) {
   describe('the mysql2 interface and queries', () => {
-    let site;
+    let site: Site;
     beforeAll(async () => {
       site = siteOf();
       await site.change(

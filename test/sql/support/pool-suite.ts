@@ -8,7 +8,7 @@ import { seededRandom } from '../../support/random.js';
 import { startMemcached } from '../../support/servers.js';
 import { Differential } from './differential.js';
 import { SAMPLE_ROWS } from './schema.js';
-import { openSite } from './site.js';
+import { openSite, type Site } from './site.js';
 
 const KILLS = Number(process.env.SQL_KILLS ?? 2);
 const SCORE = 'SELECT score FROM posts WHERE id = 10';
@@ -25,7 +25,7 @@ export async function memlease(...args: string[]) {
 /** What holds on the databases that have a pool and a tailer. */
 export function poolSuite(siteOf) {
   describe('pools', () => {
-    let site;
+    let site: Site;
     beforeEach(async () => {
       site = siteOf();
       await site.change(...SAMPLE_ROWS);

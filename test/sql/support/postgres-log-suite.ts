@@ -4,14 +4,14 @@ import { setUp } from '../../../src/sql/postgres/setup.js';
 import { eventually } from '../../support/processes.js';
 import { memlease } from './pool-suite.js';
 import { SAMPLE_ROWS } from './schema.js';
-import { startTail } from './site.js';
+import { type Site, startTail } from './site.js';
 
 const SCORE = 'SELECT score FROM posts WHERE id = 10';
 const SLOT = 'FROM pg_replication_slots WHERE database = current_database()';
 
 export function postgresLogSuite(siteOf) {
   describe('the log', () => {
-    let site;
+    let site: Site;
     beforeEach(async () => {
       site = siteOf();
       await site.change(...SAMPLE_ROWS);
@@ -27,7 +27,7 @@ export function postgresLogSuite(siteOf) {
     it('waits for a commit that is logged but not yet visible', async () => {
       await configure('synchronous_standby_names', 'absent');
       onTestFinished(() => configure('synchronous_standby_names', ''));
-      let writing;
+      let writing: Promise<boolean>;
       // The server's background processes take a moment to hear of the setting.
       await eventually(async () => {
         writing = site.outside('UPDATE posts SET score = score + 1 WHERE id = 10').then(() => false);

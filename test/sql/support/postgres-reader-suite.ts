@@ -7,10 +7,11 @@ import pg from 'pg';
 import { beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { eventually } from '../../support/processes.js';
 import { SAMPLE_ROWS } from './schema.js';
+import type { Site } from './site.js';
 
 export function postgresDriverSuite(siteOf) {
   describe('the pg interface', () => {
-    let site;
+    let site: Site;
     beforeAll(async () => {
       site = siteOf();
       await site.change(...SAMPLE_ROWS);
@@ -92,7 +93,7 @@ export function postgresDriverSuite(siteOf) {
 
 export function postgresQuerySuite(siteOf) {
   describe('queries', () => {
-    let site;
+    let site: Site;
     beforeAll(async () => {
       site = siteOf();
       await site.change(

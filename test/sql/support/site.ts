@@ -134,3 +134,5 @@ export async function openSite(server, dialect, name, { cache = createCache(), o
   if (!ownTail) await site.db.caughtUp('30s');
   return site;
 }
+
+export type Site = Awaited<ReturnType<typeof openSite>>;
