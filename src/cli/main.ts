@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { MemleaseError } from '../core/errors.js';
 import { addCheckCommand } from './check.js';
+import { addRouteCommand } from './route.js';
 import { addServeCommand } from './serve.js';
 import { addTailCommand } from './tail.js';
 import { VERSION } from './version.js';
@@ -19,6 +20,7 @@ const program = new Command('memlease')
 
 // Each command imports its own code when it runs, so that none pays for the others.
 addServeCommand(program);
+addRouteCommand(program);
 addCheckCommand(program);
 addTailCommand(program);
 

@@ -23,14 +23,18 @@ export interface StoreOptions {
 
 /** A store for a server on the network. Nothing is connected until its first call. */
 export function openStore(address: ServerAddress, { timeoutMs, window, udp = false, lookup }: StoreOptions): Store {
-  const { kind, host, port, label, tls } = address;
-  const peer: Peer = { host, port, label, lookup, tls: tls && (() => readTlsFiles(tls)) };
+  const { kind, label } = address;
+  const peer = peerOf(address, lookup);
   const options = { timeoutMs, window };
   if (kind === 'memcached') return new MemcachedStore(peer, options, udp);
   if (kind === 'memory') throw new MemleaseError('INVALID_OPTION', `${label} is not a server on the network`);
   if (udp) throw new MemleaseError('INVALID_OPTION', `udp needs memcached:// servers, and ${label} is not one`);
   const deployment = kind === 'redis' ? new Standalone(peer, address, options) : new Cluster(peer, address, options);
   return new RedisStore(peer, address, deployment, timeoutMs);
+}
+
+export function peerOf({ host, port, label, tls }: ServerAddress, lookup?: LookupFunction): Peer {
+  return { host, port, label, lookup, tls: tls && (() => readTlsFiles(tls)) };
 }
 
 function readTlsFiles(files: TlsFiles): Record<string, Buffer> {

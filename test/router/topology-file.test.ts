@@ -87,7 +87,7 @@ describe('a topology file', () => {
 
 describe('memlease check', () => {
   const readers = async (keys: string[], pool?: string) =>
-    (await describeFile(save(YAML), keys, pool)).flatMap(
+    (await describeFile(save(YAML), keys, { pool })).flatMap(
       (line) => /read from +memcached:..(\w+)/.exec(line)?.[1] ?? [],
     );
 

@@ -43,6 +43,7 @@ export async function startRelay(targetPort: number, scheme = 'memcached', liste
 
   const server = createServer((client) => {
     connections++;
+    if (relay.refusing) return void client.destroy();
     const upstream = connect(relay.targetPort, '127.0.0.1');
     forward(client, upstream, 'requests');
     forward(upstream, client, 'replies');
@@ -56,6 +57,8 @@ export async function startRelay(targetPort: number, scheme = 'memcached', liste
     url: `${scheme}://${listen.host}:${port}`,
     /** Where new connections go. */
     targetPort,
+    /** Set it to close new connections at once. */
+    refusing: false,
     /** Set it to keep what arrives in `chunks`. */
     recording: false,
     chunks,

@@ -24,10 +24,13 @@ export function failureFor(peer: Peer, error: RespError): MemleaseError {
   return UNAVAILABLE.test(error.message) ? unreachable(peer, problem) : misconfigured(peer, problem);
 }
 
-/** Throws for any error but those that concern one key alone: no room, another type of value, or a slot that moved. */
+/** No room, another type of value, or from a router, a key whose server is down. */
+const OF_ONE_KEY = ['OOM', 'WRONGTYPE', 'SERVERDOWN'];
+
+/** Throws for any error but those that concern one key alone, as a slot that has moved does too. */
 export function checkReplies(peer: Peer, replies: readonly RespReply[]): void {
   for (const reply of replies) {
-    if (!(reply instanceof RespError) || reply.code === 'OOM' || reply.code === 'WRONGTYPE') continue;
+    if (!(reply instanceof RespError) || OF_ONE_KEY.includes(reply.code)) continue;
     if (!isRedirect(reply)) throw failureFor(peer, reply);
   }
 }

@@ -20,7 +20,7 @@ import { Watchers } from '../watch.js';
 import type { Answers, Deployment } from './deployment.js';
 import { checkReplies, isForbidden } from './errors.js';
 import type { Route } from './session.js';
-import { announcement, channelFor, watchAnnouncements } from './watch.js';
+import { announcement, channelFor, SPOOLED, watchAnnouncements } from './watch.js';
 
 /** A key that holds `content`. A snapshot can bring that back after its removal, so it is tied to one connection. */
 interface Held<Content extends Request> extends Lease {
@@ -131,12 +131,13 @@ export class RedisStore implements Store {
     await this.#run(writes.filter((_, index) => replies[index] !== 'OK').map(({ key }) => ['DEL', key]));
   }
 
-  async remove(keys: readonly string[]): Promise<void> {
-    if (keys.length === 0) return;
+  async remove(keys: readonly string[]): Promise<'queued' | undefined> {
+    if (keys.length === 0) return undefined;
     const replies = await this.#deployment.remove(keys, announcement(this.#database, keys));
     const wasUnannounced = isForbidden(replies[replies.length - 1]);
     checkReplies(this.#peer, wasUnannounced ? replies.slice(0, -1) : replies);
     if (wasUnannounced) await this.#checkNobodyWatches(keys[0]);
+    return replies[replies.length - 1] === SPOOLED ? 'queued' : undefined;
   }
 
   watch(listener: RemovalListener): void {

@@ -12,6 +12,9 @@ export function channelFor(database: number): string {
   return `memlease:removed:${database}`;
 }
 
+/** A router's answer to an announcement whose keys it has spooled. */
+export const SPOOLED = 'SPOOLED';
+
 export function announcement(database: number, keys: readonly string[]): Command {
   return ['PUBLISH', channelFor(database), keys.join(' ')];
 }

@@ -1,0 +1,35 @@
+import { Output } from '../protocol/output.js';
+import type { Server } from '../routing/server.js';
+import type { Batch, ServerLink } from './batch.js';
+import type { Dialect } from './dialect.js';
+
+/** One server as the router uses it: routing's view of its health, and the one connection that all clients share. */
+export class Backend {
+  readonly server: Server;
+  readonly #link: ServerLink;
+  readonly #dialect: Dialect;
+  readonly #output = new Output();
+  #open: Batch | undefined = undefined;
+
+  constructor(server: Server, link: ServerLink, dialect: Dialect) {
+    this.server = server;
+    this.#link = link;
+    this.#dialect = dialect;
+  }
+
+  /** It is sent once every client that is ready has been read. */
+  batch(): Batch {
+    if (this.#open !== undefined) return this.#open;
+    this.#open = this.#dialect.openBatch(this.#link, this.#output);
+    setImmediate(this.#send);
+    return this.#open;
+  }
+
+  readonly #send = (): void => {
+    const batch = this.#open as Batch;
+    this.#open = undefined;
+    batch.send(this.#markDown);
+  };
+
+  readonly #markDown = (cause: Error): void => this.server.markDown(cause);
+}

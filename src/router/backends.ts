@@ -1,0 +1,155 @@
+import type { Logger } from 'pino';
+import { systemClock } from '../core/clock.js';
+import { MemleaseError } from '../core/errors.js';
+import { Fleet } from '../routing/fleet.js';
+import type { Server } from '../routing/server.js';
+import type { Spool } from '../routing/spool.js';
+import type { Topology } from '../routing/topology.js';
+import type { ServerAddress } from '../stores/address.js';
+import { openStore } from '../stores/open.js';
+import type { Store } from '../stores/store.js';
+import { RequestWindow } from '../transport/window.js';
+import { Backend } from './backend.js';
+import type { ServerLink } from './batch.js';
+import type { Dialect } from './dialect.js';
+import { FlushingStore } from './flushing-store.js';
+import type { PastLayouts } from './past-layouts.js';
+
+const HEARTBEAT_MS = 2000;
+
+export interface Surroundings {
+  readonly dialect: Dialect;
+  readonly spool: Spool;
+  readonly past: PastLayouts;
+  readonly log: Logger;
+}
+
+/** Opens the servers of one topology after another. A connection outlives a reload, and so do the leases on it. */
+export class Backends {
+  readonly #surroundings: Surroundings;
+  readonly #window = new RequestWindow();
+  /** By everything that a connection is made from. */
+  readonly #links = new Map<string, ServerLink>();
+  readonly #stores = new Map<string, FlushingStore>();
+  readonly #heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS).unref();
+  #fleet: Fleet | undefined;
+  #neverFlushed = new Set<string>();
+
+  constructor(surroundings: Surroundings) {
+    this.#surroundings = surroundings;
+  }
+
+  mayFlush({ label }: ServerAddress): boolean {
+    return !this.#neverFlushed.has(label);
+  }
+
+  /** Call with no request in flight. It resolves when each server is fit to be read, or is marked down. */
+  async open(topology: Topology): Promise<{ fleet: Fleet; byServer: Map<Server, Backend> }> {
+    const { dialect, past } = this.#surroundings;
+    const wereDown = this.#fleet?.servers.filter(({ health }) => health !== 'up').map(({ address }) => address.label);
+    await this.#closeFleet();
+    const fleet = this.#openFleet(topology);
+    const kept = [...fleet.pools.values()].filter(({ name }) => topology.pools.get(name)?.neverFlush);
+    this.#fleet = fleet;
+    this.#neverFlushed = new Set(kept.flatMap(({ servers }) => servers.map(({ address }) => address.label)));
+
+    // Or every client would wait out the deadline of a server that is known to be gone.
+    for (const server of fleet.servers.filter(({ address }) => wereDown?.includes(address.label))) {
+      server.markDown(new MemleaseError('UNREACHABLE', 'it was down before the reload'));
+    }
+    await Promise.allSettled(fleet.servers.map((server) => server.call(async () => {})));
+    await past.moveTo(topology, fleet.pools);
+
+    const links = fleet.servers.map(({ address }) => this.#linkTo(address, topology));
+    this.#closeLinksBut(links);
+    for (const link of links) greet(link);
+    const byServer = new Map(fleet.servers.map((server, at) => [server, new Backend(server, links[at], dialect)]));
+    return { fleet, byServer };
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#heartbeat);
+    this.#closeLinksBut([]);
+    await this.#closeFleet();
+  }
+
+  #openFleet(topology: Topology): Fleet {
+    const { spool, log } = this.#surroundings;
+    // A namespace of its own: a library that saw a change first would note it as handled without emptying anything.
+    return new Fleet(
+      { ...topology, namespace: `route/${topology.namespace}` },
+      {
+        clock: systemClock,
+        openStore: (address) => this.#openStore(address, topology),
+        journalFor: ({ label }) => spool.journalFor(label),
+        onHealth: ({ address: { label } }, cause) =>
+          cause
+            ? log.warn({ server: label, cause: cause.message }, 'server down')
+            : log.info({ server: label }, 'server up'),
+      },
+    );
+  }
+
+  #openStore(address: ServerAddress, topology: Topology): Store {
+    const store = new FlushingStore(openStore(address, { timeoutMs: topology.timeoutMs, window: this.#window }), {
+      isAdopting: () => this.#surroundings.past.isEmpty,
+      flush: async () => {
+        if (this.#decideToFlush(address)) await this.#linkTo(address, topology).flush();
+      },
+    });
+    this.#stores.set(address.label, store);
+    // The rest of a store is for the library's leases, which routing never uses.
+    return store as unknown as Store;
+  }
+
+  #decideToFlush(address: ServerAddress): boolean {
+    const { log } = this.#surroundings;
+    const server = address.label;
+    if (this.mayFlush(address)) log.warn({ server }, 'emptying a server that may hold deleted values');
+    else log.error({ server }, 'a server may hold deleted values, and neverFlush keeps it from being emptied');
+    return this.mayFlush(address);
+  }
+
+  #linkTo(address: ServerAddress, { timeoutMs }: Topology): ServerLink {
+    const identity = JSON.stringify([address.label, address.credentials(), address.tls, timeoutMs]);
+    const options = { timeoutMs, window: this.#window };
+    const link =
+      this.#links.get(identity) ??
+      this.#surroundings.dialect.openLink(address, options, () => this.#decideToFlush(address));
+    this.#links.set(identity, link);
+    return link;
+  }
+
+  #closeLinksBut(kept: readonly ServerLink[]): void {
+    for (const [identity, link] of this.#links) {
+      if (kept.includes(link)) continue;
+      link.close();
+      this.#links.delete(identity);
+    }
+  }
+
+  /** The stores go first, which cuts short any last attempt at a queue: the spool has it. */
+  async #closeFleet(): Promise<void> {
+    const closings = Array.from(this.#stores.values(), (store) => store.close());
+    this.#stores.clear();
+    await Promise.all([...closings, this.#fleet?.close()]);
+  }
+
+  /** Keeps routing's records from being evicted, and notices an outage before a client pays for it. */
+  #beat(): void {
+    for (const server of this.#fleet?.servers ?? []) {
+      const keys = this.#stores.get(server.address.label)?.recordKeys ?? [];
+      server.call((store) => store.read(keys)).catch(() => {});
+    }
+    for (const link of this.#links.values()) greet(link);
+  }
+}
+
+/** A Redis link records its server's history when it connects, and that must not wait for the first read. */
+function greet(link: ServerLink): void {
+  try {
+    link.connection();
+  } catch {
+    // TLS files that cannot be used. The server's store meets them too, and marks it down.
+  }
+}

@@ -1,0 +1,156 @@
+import { Region } from '../core/region.js';
+import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
+import { keepBytes } from '../protocol/calls/values.js';
+import type { Output } from '../protocol/output.js';
+import type { Connection } from '../transport/connection.js';
+import { NOTHING, Replies, Slice } from './replies.js';
+
+/** An error means that no reply came, so the command may or may not have run. */
+export type ReplyHandler = (reply: Slice | Error) => void;
+
+/** The router's own connection to one server, made again after it fails. */
+export interface ServerLink {
+  connection(): Connection;
+  /** Empties the server. */
+  flush(): Promise<void>;
+  close(): void;
+}
+
+const enum Read {
+  /** Keeps a line of the longest keys under 64 KB. */
+  MostKeys = 256,
+}
+
+let lastInput = NOTHING.region;
+
+/** Nearly all replies arrive in one shared buffer, and making a view costs more than parsing a key. */
+function regionOf(bytes: Buffer): Region {
+  if (lastInput.bytes !== bytes) lastInput = new Region(bytes);
+  return lastInput;
+}
+
+/**
+ * What all clients ask of one server in one turn of the event loop, and the parser of its replies. Each key and each
+ * command has a slot. Keys that follow each other are merged into one read, whichever clients they come from.
+ */
+export abstract class Batch implements ReplyParser<void> {
+  readonly replies = new Replies();
+  /** The request so far, and once it is sent, no longer this batch's. */
+  protected readonly output: Output;
+  protected request: Region = NOTHING.region;
+  protected slots = 0;
+  /** How much of the reply has been parsed. */
+  protected parsed = 0;
+  readonly #link: ServerLink;
+  /** For each read, its number of keys; for each command, 0. */
+  readonly #groups: number[] = [];
+  readonly #handlers: { slot: number; handle: ReplyHandler }[] = [];
+  #connection: Connection | undefined = undefined;
+  #openKeys = 0;
+  #parsedGroups = 0;
+  #parsedSlots = 0;
+  #reply: Region = NOTHING.region;
+
+  constructor(link: ServerLink, output: Output) {
+    this.#link = link;
+    this.output = output;
+  }
+
+  /** What a slot without a handler holds when the server fails. */
+  protected abstract get miss(): Slice;
+  protected abstract writeKey(source: Region, start: number, length: number, isFirst: boolean): void;
+  protected abstract endRead(keys: number): void;
+  /** Adds bounds, relative to `start`, for the open slots below `limit`. False if more bytes are needed. */
+  protected abstract parseRead(input: Region, start: number, end: number, limit: number): boolean;
+  /** The offset after the reply at `start`, or `Parse.Incomplete`. */
+  protected abstract replyEnd(bytes: Buffer, start: number, end: number): number;
+
+  /** The one connection that this batch may be sent on. */
+  connection(): Connection {
+    this.#connection ??= this.#link.connection();
+    return this.#connection;
+  }
+
+  /** Returns the key's slot. */
+  addKey(source: Region, start: number, length: number): number {
+    this.writeKey(source, start, length, this.#openKeys === 0);
+    if (++this.#openKeys === Read.MostKeys) this.#closeRead();
+    return this.slots++;
+  }
+
+  /** Takes the next slot for a command, which the caller writes to what this returns. It must draw exactly one reply. */
+  addCommand(handle?: ReplyHandler): Output {
+    this.#closeRead();
+    this.#groups.push(0);
+    if (handle) this.#handlers.push({ slot: this.slots, handle });
+    this.slots++;
+    return this.output;
+  }
+
+  get lastSlot(): number {
+    return this.slots - 1;
+  }
+
+  /** Nothing is ever sent twice. `failed` runs before any handler hears of the error. */
+  send(failed: (error: Error) => void): void {
+    const { output } = this;
+    this.#closeRead();
+    this.request = new Region(keepBytes(output.region.bytes, 0, output.length));
+    output.clear();
+    const reject = (error: Error): void => {
+      failed(error);
+      this.#fail(error);
+    };
+    try {
+      this.connection().send(this.request.bytes, this, () => this.#succeed(), reject);
+    } catch (error) {
+      reject(error as Error);
+    }
+  }
+
+  parse(bytes: Buffer, start: number, end: number): number {
+    const input = regionOf(bytes);
+    for (; this.#parsedGroups < this.#groups.length; this.#parsedGroups++) {
+      const keys = this.#groups[this.#parsedGroups];
+      const isWhole =
+        keys > 0 ? this.parseRead(input, start, end, this.#parsedSlots + keys) : this.#parseReply(bytes, start, end);
+      if (!isWhole) return Parse.Incomplete;
+      this.#parsedSlots += Math.max(keys, 1);
+    }
+    this.#reply = new Region(keepBytes(bytes, start, start + this.parsed));
+    return start + this.parsed;
+  }
+
+  result(): void {}
+
+  #parseReply(bytes: Buffer, start: number, end: number): boolean {
+    const next = this.replyEnd(bytes, start + this.parsed, end);
+    if (next === Parse.Incomplete) return false;
+    this.replies.bounds.push(this.parsed, next - start);
+    this.parsed = next - start;
+    return true;
+  }
+
+  #closeRead(): void {
+    if (this.#openKeys === 0) return;
+    this.endRead(this.#openKeys);
+    this.#groups.push(this.#openKeys);
+    this.#openKeys = 0;
+  }
+
+  #succeed(): void {
+    const { bounds } = this.replies;
+    for (const { slot, handle } of this.#handlers)
+      handle(new Slice(this.#reply, bounds[slot * 2], bounds[slot * 2 + 1]));
+    this.replies.complete(this.#reply);
+  }
+
+  #fail(error: Error): void {
+    const { bounds } = this.replies;
+    const { region, start, end } = this.miss;
+    bounds.length = 0;
+    for (let slot = 0; slot < this.slots; slot++) bounds.push(start, end);
+    for (const { handle } of this.#handlers) handle(error);
+    this.replies.complete(region);
+  }
+}

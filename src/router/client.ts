@@ -1,0 +1,158 @@
+import { NO_BYTES } from '../protocol/calls/values.js';
+import type { Output } from '../protocol/output.js';
+import type { Peer } from '../transport/inbound/session.js';
+import type { Gate } from './gate.js';
+import { Replies, Slice, type Waiter } from './replies.js';
+
+/** How many replies a client may be waiting for. Their size is unknown until they come, so the past stands in. */
+const enum Window {
+  Smallest = 4,
+  First = 32,
+  Largest = 512,
+  Bytes = 4 * 1024 * 1024,
+}
+
+/** The replies to what a client sent in one read, in order. They leave in one write. */
+class Round implements Waiter {
+  readonly sources: Replies[] = [];
+  readonly slots: number[] = [];
+  awaited = 0;
+  requestBytes = 0;
+  next: Round | undefined = undefined;
+  readonly #client: Client;
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  arrived(): void {
+    if (--this.awaited === 0) this.#client.deliver();
+  }
+}
+
+/** Puts one client's replies back in the order of its requests, and stops reading when it is too far ahead. */
+export class Client {
+  readonly #peer: Peer;
+  readonly #output: Output;
+  readonly #gate: Gate;
+  /** The round being read. */
+  #open: Round | undefined = undefined;
+  #oldest: Round | undefined = undefined;
+  #newest: Round | undefined = undefined;
+  #owed = 0;
+  #window: number = Window.First;
+  #mustDrain = false;
+  #resume: ((reply: Buffer) => void) | undefined = undefined;
+
+  constructor(peer: Peer, output: Output, gate: Gate) {
+    this.#peer = peer;
+    this.#output = output;
+    this.#gate = gate;
+  }
+
+  get owesReplies(): boolean {
+    return this.#owed > 0;
+  }
+
+  /** Ask before each request. After a false, `serve` must return; it is called again when there is room. */
+  admits(): boolean {
+    if (this.#owed < this.#window && !this.#mustDrain && this.#gate.isOpen) return true;
+    this.#stall();
+    return false;
+  }
+
+  /** As `admits`, for a request that must neither overtake nor be overtaken. */
+  admitsAlone(): boolean {
+    this.#mustDrain = true;
+    if (this.#owed === 0) return true;
+    this.#stall();
+    return false;
+  }
+
+  /** The client's next reply will be in this slot. */
+  expect(source: Replies, slot: number): void {
+    this.#open ??= new Round(this);
+    const round = this.#open;
+    round.sources.push(source);
+    round.slots.push(slot);
+    this.#owed++;
+    if (source.enlist(round)) round.awaited++;
+  }
+
+  /** The client's next reply will be given to the `answer` of what this returns. */
+  expectLater(): Replies {
+    const replies = new Replies();
+    this.expect(replies, 0);
+    return replies;
+  }
+
+  say(text: string): void {
+    this.expectLater().answer(Slice.of(text));
+  }
+
+  /** Call as `serve` returns. */
+  endRound(requestBytes: number): void {
+    const round = this.#open;
+    if (round === undefined) return;
+    this.#open = undefined;
+    round.requestBytes = requestBytes;
+    this.#gate.enter(requestBytes);
+    if (this.#newest) this.#newest.next = round;
+    else this.#oldest = round;
+    this.#newest = round;
+    if (round.awaited > 0 || this.#oldest !== round) return;
+    this.#writeReady();
+    if (this.#resume) setImmediate(this.#wake);
+  }
+
+  deliver(): void {
+    // A reply that is given during a serve is left to `endRound`.
+    if (this.#oldest === undefined || this.#oldest.awaited > 0) return;
+    this.#writeReady();
+    this.#peer.flush();
+    this.#wake();
+  }
+
+  #writeReady(): void {
+    for (let round = this.#oldest; round !== undefined && round.awaited === 0; round = this.#oldest) {
+      this.#oldest = round.next;
+      this.#owed -= round.slots.length;
+      this.#resize(this.#write(round) / round.slots.length);
+      this.#gate.leave(round.requestBytes);
+    }
+    if (this.#oldest !== undefined) return;
+    this.#newest = undefined;
+    this.#mustDrain = false;
+  }
+
+  /** Returns how many bytes it wrote. */
+  #write({ sources, slots }: Round): number {
+    const output = this.#output;
+    const before = output.length;
+    for (let index = 0; index < slots.length; index++) {
+      const { region, bounds } = sources[index];
+      const start = bounds[slots[index] * 2];
+      const length = bounds[slots[index] * 2 + 1] - start;
+      output.reserve(length);
+      output.copy(region, start, length);
+    }
+    return output.length - before;
+  }
+
+  /** It shrinks at once and grows by doubling, so one small reply among large ones does not open it wide. */
+  #resize(bytesPerReply: number): void {
+    const fitting = Math.min(Window.Bytes / (bytesPerReply + 1), this.#window * 2, Window.Largest);
+    this.#window = Math.max(Window.Smallest, fitting | 0);
+  }
+
+  #stall(): void {
+    this.#resume = this.#peer.defer();
+    if (!this.#gate.isOpen) this.#gate.wait(this.#wake);
+  }
+
+  readonly #wake = (): void => {
+    const resume = this.#resume;
+    this.#resume = undefined;
+    resume?.(NO_BYTES);
+  };
+}

@@ -1,0 +1,28 @@
+import type { Output } from '../protocol/output.js';
+import type { ServerAddress } from '../stores/address.js';
+import { MAX_RECORD_BYTES } from '../stores/store.js';
+import type { ConnectionOptions } from '../transport/connection.js';
+import type { Peer, Session } from '../transport/inbound/session.js';
+import type { Batch, ServerLink } from './batch.js';
+import type { Client } from './client.js';
+import type { Dispatcher } from './dispatcher.js';
+
+/** Room for the library's largest record. */
+export const MAX_REQUEST_BYTES = MAX_RECORD_BYTES + 2 ** 20;
+
+/** What sessions are given. */
+export interface Front {
+  readonly dispatcher: Dispatcher;
+  readonly version: string;
+  /** Names and values, for `stats` and `INFO`. */
+  statistics(): [string, string | number][];
+}
+
+/** One protocol, towards the clients and towards the servers. */
+export interface Dialect {
+  readonly kind: 'memcached' | 'redis';
+  /** `rewound` is asked whether to empty a server that may have got deleted values back. */
+  openLink(address: ServerAddress, options: ConnectionOptions, rewound: () => boolean): ServerLink;
+  openBatch(link: ServerLink, output: Output): Batch;
+  openSession(front: Front, client: Client, peer: Peer): Session;
+}

@@ -1,0 +1,101 @@
+import { equalBytes, type Region } from '../../core/region.js';
+import { Ascii, dataEnd, decimalAt, lineEnd, Parse, UnexpectedReply } from '../../protocol/calls/reply.js';
+import { Phrase } from '../../protocol/output.js';
+import { Batch } from '../batch.js';
+import { NOTHING, type Slice } from '../replies.js';
+
+const enum Text {
+  /** The length of `VALUE `. */
+  KeyOffset = 6,
+  /** Room for what surrounds a key in a request. */
+  AroundKey = 8,
+  LetterV = 86,
+  LetterL = 76,
+}
+
+const GET = new Phrase('get');
+
+export class TextBatch extends Batch {
+  /** By slot: where its key starts and ends in the request. */
+  readonly #keyBounds: number[] = [];
+
+  protected get miss(): Slice {
+    return NOTHING;
+  }
+
+  protected writeKey(source: Region, start: number, length: number, isFirst: boolean): void {
+    const { output } = this;
+    const keyBounds = this.#keyBounds;
+    output.reserve(length + Text.AroundKey);
+    if (isFirst) {
+      output.phrase(GET);
+      while (keyBounds.length < this.slots * 2) keyBounds.push(0);
+    }
+    output.byte(Ascii.Space);
+    keyBounds.push(output.length, output.length + length);
+    output.copy(source, start, length);
+  }
+
+  protected endRead(): void {
+    this.output.endLine();
+  }
+
+  /** Hits come in the order asked and misses are left out, so the keys are matched in turn. */
+  protected parseRead(input: Region, start: number, end: number, limit: number): boolean {
+    const { bytes } = input;
+    const { bounds } = this.replies;
+    let line = start + this.parsed;
+    while (line < end && bytes[line] === Text.LetterV) {
+      const slot = this.#findSlot(input, line + Text.KeyOffset, end, limit);
+      if (slot === limit) break;
+      const keyLength = this.#keyBounds[slot * 2 + 1] - this.#keyBounds[slot * 2];
+      const next = valueEnd(bytes, line, line + Text.KeyOffset + keyLength, end);
+      if (next === Parse.Incomplete) return false;
+      while (bounds.length < slot * 2) bounds.push(0, 0);
+      bounds.push(line - start, next - start);
+      this.parsed = next - start;
+      line = next;
+    }
+    const next = lineEnd(bytes, line, end);
+    if (next === Parse.Incomplete) return false;
+    if (!endsRead(bytes, line, next)) throw new UnexpectedReply(bytes, line, next);
+    while (bounds.length < limit * 2) bounds.push(0, 0);
+    this.parsed = next - start;
+    return true;
+  }
+
+  /** One line; a meta reply with its data; or the one value of a `gets` or `gat` with its `END`. */
+  protected replyEnd(bytes: Buffer, start: number, end: number): number {
+    const next = lineEnd(bytes, start, end);
+    if (next === Parse.Incomplete || bytes[start] !== Text.LetterV) return next;
+    if (bytes[start + 2] !== Text.LetterL) return dataEnd(bytes, start, next, decimalAt(bytes, start + 3), end);
+    const afterValue = valueEnd(bytes, start, bytes.indexOf(Ascii.Space, start + Text.KeyOffset), end);
+    return afterValue === Parse.Incomplete ? afterValue : lineEnd(bytes, afterValue, end);
+  }
+
+  /** The first slot still open whose key is at `keyStart`, or `limit`. */
+  #findSlot({ bytes, view }: Region, keyStart: number, end: number, limit: number): number {
+    const keyBounds = this.#keyBounds;
+    for (let slot = this.replies.bounds.length >> 1; slot < limit; slot++) {
+      const asked = keyBounds[slot * 2];
+      const length = keyBounds[slot * 2 + 1] - asked;
+      if (keyStart + length >= end || bytes[keyStart + length] !== Ascii.Space) continue;
+      if (equalBytes(view, keyStart, this.request.view, asked, length)) return slot;
+    }
+    return limit;
+  }
+}
+
+/** The offset after `VALUE <key> <flags> <length>[ <cas>]\r\n<data>\r\n`, or `Parse.Incomplete`. */
+function valueEnd(bytes: Buffer, line: number, keyEnd: number, end: number): number {
+  const data = lineEnd(bytes, keyEnd, end);
+  if (data === Parse.Incomplete) return data;
+  let lengthStart = keyEnd + 1;
+  while (lengthStart < data && bytes[lengthStart++] !== Ascii.Space);
+  return dataEnd(bytes, line, data, lengthStart < data ? decimalAt(bytes, lengthStart) : -1, end);
+}
+
+/** A server that is short of memory gives an error in place of `END`, and the keys that are left count as misses. */
+function endsRead(bytes: Buffer, line: number, next: number): boolean {
+  return next - line === 'END\r\n'.length || bytes.toString('latin1', line, next).startsWith('SERVER_ERROR');
+}

@@ -1,0 +1,133 @@
+import type { Region } from '../../core/region.js';
+import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
+import { NOTHING, type Replies, Slice } from '../replies.js';
+import { Effect, isTokenKey, type Target } from '../target.js';
+import { CasMask } from './cas-mask.js';
+import type { CommandLine } from './lines.js';
+
+const TOO_LARGE = new Error('object too large for cache');
+const END_BYTES = 'END\r\n'.length;
+
+export function serverError({ message }: Error): string {
+  return `SERVER_ERROR ${message.replace(/[^ -~]/g, ' ')}\r\n`;
+}
+
+/** One command other than a plain `get`, from its line to its answer. */
+export class Exchange {
+  readonly #line: CommandLine;
+  readonly #target: Target;
+  readonly #answer: Replies;
+  #mask: CasMask | undefined = undefined;
+  #holdsLease = false;
+
+  constructor(line: CommandLine, target: Target, answer: Replies) {
+    this.#line = line;
+    this.#target = target;
+    this.#answer = answer;
+  }
+
+  send(request: Request, input: Region): void {
+    const line = this.#line;
+    const target = this.#target;
+    if (target.backend === undefined || line.has(Option.TooLarge)) {
+      this.#receive(line.has(Option.TooLarge) ? TOO_LARGE : target.outage());
+      return;
+    }
+    const batch = target.backend.batch();
+    const mayCarryCas = line.isMeta || line.cas !== undefined || line.command <= Command.GetsAndTouch;
+    if (mayCarryCas) this.#mask = CasMask.of(batch.connection());
+    this.#holdsLease = line.cas !== undefined && this.#mask?.redeem(line.cas) === true;
+    const output = batch.addCommand((reply) => this.#receive(reply));
+    output.text(`${line.render(line.cas && this.#mask?.apply(line.cas), Math.ceil(target.longestTtlMs / 1000))}\r\n`);
+    if (line.command !== Command.Store && line.command !== Command.MetaStore) return;
+    output.reserve(request.valueLength + 2);
+    output.copy(input, request.valueStart, request.valueLength + 2);
+  }
+
+  #receive(reply: Slice | Error): void {
+    const effect = this.#effect(reply);
+    const isRefused = effect === Effect.Remove && reply instanceof Slice && isError(reply);
+    const outcome = isRefused ? new Error(reply.firstLine()) : reply;
+    this.#target.settle([this.#line.removalKey], effect, outcome, (result, queued) =>
+      this.#answer.answer(this.#line.isMeta ? this.#metaAnswer(result, queued) : this.#classicAnswer(result)),
+    );
+  }
+
+  #effect(reply: Slice | Error): Effect {
+    const line = this.#line;
+    const isConditional = line.cas !== undefined;
+    if (this.#holdsLease) return Effect.None;
+    switch (line.command) {
+      case Command.Delete:
+      case Command.MetaDelete:
+        return isConditional ? Effect.Change : Effect.Remove;
+      case Command.Store:
+      case Command.MetaStore:
+        if (line.mode === Mode.Add) return wasRefused(reply) || isTokenKey(line.key) ? Effect.None : Effect.Change;
+        return isConditional || line.mode >= Mode.Append ? Effect.Change : Effect.Overwrite;
+      case Command.Arithmetic:
+      case Command.MetaArithmetic:
+      case Command.Touch:
+        return Effect.Change;
+      default:
+        return Effect.None;
+    }
+  }
+
+  #classicAnswer(reply: Slice | Error | undefined): Slice {
+    const { command } = this.#line;
+    if (command <= Command.GetsAndTouch) {
+      if (!(reply instanceof Slice && reply.startsWith('VALUE'))) return NOTHING;
+      const value = new Slice(reply.region, reply.start, reply.end - END_BYTES);
+      return command === Command.GetAndTouch ? value : relined(value, (text) => text.replace(/\d+$/, this.#masked));
+    }
+    if (this.#line.has(Option.Quiet)) return NOTHING;
+    return reply instanceof Slice ? reply : Slice.of(reply ? serverError(reply) : 'NOT_FOUND\r\n');
+  }
+
+  #metaAnswer(reply: Slice | Error | undefined, queued: boolean): Slice {
+    const line = this.#line;
+    // A miss on a lease would have the client wait for a winner that does not exist.
+    const countsAsMiss = line.command === Command.MetaGet && !line.has(Option.Vivify);
+    if (reply instanceof Error && !countsAsMiss) return Slice.of(serverError(reply));
+    const isOwn = !(reply instanceof Slice);
+    const answer = isOwn ? Slice.of(`${reply ? 'EN' : 'NF'}${line.echoes()}\r\n`) : reply;
+    if (line.has(Option.Quiet) && isUnremarkable(line.command, answer)) return NOTHING;
+    if (line.command === Command.MetaDebug || isError(answer)) return answer;
+    const suffix = (isOwn ? '' : line.withheldEcho) + (queued && line.command === Command.MetaDelete ? ' Q' : '');
+    return relined(answer, (text) => this.#maskFlag(text) + suffix);
+  }
+
+  #maskFlag(text: string): string {
+    return text.replace(/(?<= c)\d+/, (digits) => {
+      const cas = this.#masked(digits);
+      // A lease that is renewed by writing its placeholder again comes back under a new value.
+      if (this.#holdsLease ? this.#line.isEmptyStore : / W( |$)/.test(text)) this.#mask?.grant(cas);
+      return cas;
+    });
+  }
+
+  readonly #masked = (digits: string): string => (this.#mask as CasMask).apply(digits);
+}
+
+function isError(reply: Slice): boolean {
+  return reply.startsWith('SERVER_ERROR') || reply.startsWith('CLIENT_ERROR') || reply.startsWith('ERROR');
+}
+
+function wasRefused(reply: Slice | Error): boolean {
+  return reply instanceof Slice && (reply.startsWith('NS') || reply.startsWith('NOT_STORED'));
+}
+
+/** Whether `q` hides this reply. */
+function isUnremarkable(command: Command, reply: Slice): boolean {
+  if (command === Command.MetaGet) return reply.startsWith('EN');
+  return reply.startsWith('HD') || (command === Command.MetaArithmetic && reply.startsWith('VA'));
+}
+
+/** The reply with its first line rewritten. */
+function relined(reply: Slice, rewrite: (line: string) => string): Slice {
+  const before = reply.firstLine();
+  const after = rewrite(before);
+  if (after === before) return reply;
+  return Slice.of(after + reply.region.bytes.toString('latin1', reply.start + before.length, reply.end));
+}

@@ -1,0 +1,141 @@
+import type { Region } from '../../core/region.js';
+import { parseUnsigned64 } from '../../protocol/memcached/line.js';
+import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
+
+/** memcached reads a larger TTL as a Unix time. */
+const LONGEST_RELATIVE_SECONDS = 30 * 86_400;
+const LARGEST_TTL = 2 ** 31 - 1;
+/** memcached drops a connection whose line is much longer. */
+const LONGEST_LINE = 1024;
+
+/** By `Mode`. */
+const CLASSIC_NAMES = ['set', 'add', 'replace', 'append', 'prepend', 'incr', 'decr'];
+/** From `Command.MetaGet` on. */
+const META_NAMES = ['mg', 'ms', 'md', 'ma', 'me'];
+
+/**
+ * A command with a key, rebuilt for a server. The connection to it is shared, and a line that the server rejected would
+ * have its value run as commands, so nothing is passed on that has not been checked. `noreply` and `q` are left out:
+ * every command draws one reply, which the router then drops.
+ */
+export class CommandLine {
+  readonly command: Command;
+  readonly mode: Mode;
+  readonly options: number;
+  /** As on the wire, so in base64 under that option. */
+  readonly key: string;
+  /** The CAS value that the client compares with. */
+  readonly cas: string | undefined;
+  readonly isEmptyStore: boolean;
+  readonly #flags: readonly string[];
+  readonly #request: Request;
+
+  /** `start` is where the request's line begins. `render` must be called before the next request is parsed. */
+  constructor(request: Request, input: Region, start: number) {
+    const { command, keySource, keyStart, keyLength, flagsStart, flagsEnd } = request;
+    this.command = command;
+    this.mode = request.mode;
+    this.options = request.options;
+    this.isEmptyStore = command === Command.MetaStore && request.valueLength === 0;
+    this.#request = request;
+    this.key = keySource.bytes.toString(this.has(Option.Base64) ? 'base64' : 'latin1', keyStart, keyStart + keyLength);
+    const hasFlags = command >= Command.MetaGet && command < Command.MetaDebug && flagsStart < flagsEnd;
+    this.#flags = hasFlags ? wordsOf(input, flagsStart, flagsEnd) : [];
+    if (!this.has(Option.CompareCas)) this.cas = undefined;
+    else this.cas = this.isMeta ? this.#flag('C')?.slice(1) : wordsOf(input, start, request.valueStart - 1)[5].trim();
+  }
+
+  get isMeta(): boolean {
+    return this.command >= Command.MetaGet;
+  }
+
+  /** Our parser takes a few things that memcached does not. It reads lines as C strings, for one. */
+  get isSafe(): boolean {
+    const words = this.#flags.filter((flag) => !isRoutingHint(flag)).join(' ');
+    if (this.key.includes('\0') || words.includes('\0') || words.length > LONGEST_LINE) return false;
+    return this.cas === undefined || parseUnsigned64(this.cas) !== undefined;
+  }
+
+  /** What removes this key when it follows `md`. */
+  get removalKey(): string {
+    return this.has(Option.Base64) ? `${this.key} b` : this.key;
+  }
+
+  has(options: number): boolean {
+    return (this.options & options) !== 0;
+  }
+
+  /** The flags that a reply repeats from its request. */
+  echoes(): string {
+    const opaque = this.#flag('O');
+    return (opaque ? ` ${opaque}` : '') + (this.#flag('k') ? ` k${this.removalKey}` : '');
+  }
+
+  /** On a placeholder memcached would echo the raw bytes of a base64 key, line feeds included, so the router echoes it. */
+  get withheldEcho(): string {
+    return this.has(Option.Base64) && this.#flag('k') ? ` k${this.removalKey}` : '';
+  }
+
+  /** The line without its ending. `cas` is the server's own value, and no TTL is longer than `longestTtl` seconds. */
+  render(cas: string | undefined, longestTtl: number): string {
+    const { key } = this;
+    const request = this.#request;
+    const ttl = limitTtl(request.ttl, longestTtl);
+    switch (this.command) {
+      case Command.Store: {
+        const rest = `${key} ${request.clientFlags >>> 0} ${ttl} ${request.valueLength}`;
+        return cas === undefined ? `${CLASSIC_NAMES[this.mode]} ${rest}` : `cas ${rest} ${cas}`;
+      }
+      case Command.Delete:
+        return `delete ${key}`;
+      case Command.Gets:
+        return `gets ${key}`;
+      case Command.GetAndTouch:
+        return `gat ${ttl} ${key}`;
+      case Command.GetsAndTouch:
+        return `gats ${ttl} ${key}`;
+      case Command.Arithmetic:
+        return `${CLASSIC_NAMES[this.mode]} ${key} ${request.delta}`;
+      case Command.Touch:
+        return `touch ${key} ${ttl}`;
+      default:
+        return this.#renderMeta(cas, longestTtl);
+    }
+  }
+
+  #renderMeta(cas: string | undefined, longestTtl: number): string {
+    const request = this.#request;
+    let line = `${META_NAMES[this.command - Command.MetaGet]} ${this.key}`;
+    if (this.command === Command.MetaStore) line += ` ${request.valueLength}`;
+    for (const flag of this.#flags) {
+      if (flag[0] === 'C') line += ` C${cas}`;
+      else if (flag[0] === 'T') line += ` T${limitTtl(request.ttl, longestTtl)}`;
+      else if (flag[0] === 'N') line += ` N${limitTtl(request.vivifyTtl, longestTtl)}`;
+      else if (flag[0] === 'k' && this.has(Option.Base64)) continue;
+      else if (flag[0] !== 'q' && !isRoutingHint(flag)) line += ` ${flag}`;
+    }
+    const livesForEver = this.command === Command.MetaStore && !this.has(Option.NewTtl) && this.mode < Mode.Append;
+    return livesForEver && Number.isFinite(longestTtl) ? `${line} T${longestTtl}` : line;
+  }
+
+  #flag(letter: string): string | undefined {
+    return this.#flags.find((flag) => flag[0] === letter);
+  }
+}
+
+function wordsOf(input: Region, start: number, end: number): string[] {
+  return input.bytes
+    .toString('latin1', start, end)
+    .split(' ')
+    .filter((word) => word !== '');
+}
+
+function isRoutingHint(flag: string): boolean {
+  return flag[0] === 'P' || flag[0] === 'L';
+}
+
+function limitTtl(ttl: number, longest: number): number {
+  if (ttl < 0) return -1;
+  const seconds = ttl > LONGEST_RELATIVE_SECONDS ? ttl - Date.now() / 1000 : ttl || Number.POSITIVE_INFINITY;
+  return Math.min(seconds > longest ? longest : ttl, LARGEST_TTL);
+}

@@ -1,0 +1,163 @@
+import type { Region } from '../../core/region.js';
+import { EPOCH_KEY } from '../../core/token.js';
+import { ERRORS } from '../../protocol/memcached/errors.js';
+import { Command, Option, type Request } from '../../protocol/memcached/request.js';
+import { Progress, TextParser } from '../../protocol/memcached/text-parser.js';
+import type { Phrase } from '../../protocol/output.js';
+import type { Peer, Session } from '../../transport/inbound/session.js';
+import type { Client } from '../client.js';
+import { type Front, MAX_REQUEST_BYTES } from '../dialect.js';
+import { EPOCH_VALUE, OwnKey, ownKeyAt } from '../own-keys.js';
+import { Replies, Slice } from '../replies.js';
+import { Exchange, serverError } from './exchange.js';
+import { CommandLine } from './lines.js';
+
+/** Clients choose their commands by it, and this one has the meta commands. */
+const PROTOCOL_VERSION = '1.6.18';
+
+const parser = new TextParser(MAX_REQUEST_BYTES);
+
+const END = Replies.of('END\r\n');
+const NO_OP = Replies.of('MN\r\n');
+const EPOCH = Replies.of(`VALUE ${EPOCH_KEY} 1 ${EPOCH_VALUE.length}\r\n${EPOCH_VALUE}\r\n`);
+
+/** One client that speaks memcached's text and meta protocol. */
+export class TextSession implements Session {
+  readonly #front: Front;
+  readonly #client: Client;
+  readonly #peer: Peer;
+  readonly #progress = new Progress();
+  #hasEnded = false;
+
+  constructor(front: Front, client: Client, peer: Peer) {
+    this.#front = front;
+    this.#client = client;
+    this.#peer = peer;
+  }
+
+  get bytesWanted(): number {
+    return this.#progress.bytesWanted;
+  }
+
+  get owesReplies(): boolean {
+    return this.#client.owesReplies;
+  }
+
+  serve(input: Region, start: number, end: number): number {
+    const { requests } = parser;
+    let at = start;
+    for (let goesOn = true; goesOn && at < end; ) {
+      const count = parser.parse(input, at, end, this.#progress);
+      let done = 0;
+      while (done < count && !this.#hasEnded && this.#client.admits() && this.#take(requests[done], input, at)) {
+        at = requests[done++].end;
+      }
+      if (done > 0) this.#progress.stopAfter(requests[done - 1]);
+      goesOn = count > 0 && done === count;
+    }
+    this.#client.endRound(Math.min(at, end) - start);
+    return at;
+  }
+
+  closed(): void {}
+
+  /** False if the request must wait. */
+  #take(request: Request, input: Region, start: number): boolean {
+    const { command } = request;
+    if (command === Command.Get) this.#get(request);
+    else if (command < Command.MetaNoop) {
+      if (!this.#forward(request, input, start)) return false;
+    } else if (command === Command.MetaNoop) this.#client.expect(NO_OP, 0);
+    else if (command === Command.Admin) return this.#administer(request.words);
+    else this.#refuse(request.error as Phrase, request.has(Option.Quiet));
+    if (command <= Command.GetsAndTouch && !request.hasMoreKeys) this.#client.expect(END, 0);
+    if (command === Command.Fatal) this.#end();
+    return true;
+  }
+
+  /** A key that cannot be asked for is a miss, so that it never fails the keys beside it. */
+  #get({ keySource, keyStart, keyLength }: Request): void {
+    const own = ownKeyAt(keySource, keyStart, keyLength);
+    if (own === OwnKey.Epoch) this.#client.expect(EPOCH, 0);
+    if (own !== OwnKey.None || hasZeroByte(keySource.view, keyStart, keyStart + keyLength)) return;
+    const batch = this.#front.dispatcher.backendOf(keySource, keyStart, keyLength)?.batch();
+    if (batch !== undefined) this.#client.expect(batch.replies, batch.addKey(keySource, keyStart, keyLength));
+  }
+
+  #forward(request: Request, input: Region, start: number): boolean {
+    const { command, keySource, keyStart, keyLength } = request;
+    const line = new CommandLine(request, input, start);
+    const own = ownKeyAt(keySource, keyStart, keyLength);
+    if (own !== OwnKey.None) return this.#answerForOwnKey(line, own);
+    if (line.isSafe && !(command === Command.MetaDebug && line.has(Option.Base64))) {
+      const target = this.#front.dispatcher.targetOf(keySource, keyStart, keyLength);
+      new Exchange(line, target, this.#client.expectLater()).send(request, input);
+    } else if (command > Command.GetsAndTouch) {
+      this.#refuse(ERRORS.badFormat, line.has(Option.Quiet) && !line.isMeta);
+    }
+    return true;
+  }
+
+  /** Answers what the library asks, and refuses the rest. */
+  #answerForOwnKey(line: CommandLine, own: OwnKey): boolean {
+    const client = this.#client;
+    if (line.command === Command.MetaDelete && own === OwnKey.Epoch) return this.#flush('HD\r\n', 'HD Q\r\n');
+    if (line.command === Command.MetaStore) client.say('HD\r\n');
+    else if (line.command === Command.MetaGet && own === OwnKey.Epoch) {
+      client.say(`VA ${EPOCH_VALUE.length} t-1\r\n${EPOCH_VALUE}\r\n`);
+    } else if (line.isMeta || (line.command > Command.GetsAndTouch && !line.has(Option.Quiet))) {
+      client.say('CLIENT_ERROR this key is reserved\r\n');
+    }
+    return true;
+  }
+
+  #administer(words: readonly string[]): boolean {
+    const isQuiet = words.length > 1 && words.at(-1) === 'noreply';
+    const [name, ...rest] = isQuiet ? words.slice(0, -1) : words;
+    const ok = isQuiet ? '' : 'OK\r\n';
+    if (name === 'flush_all' && rest.every((delay) => delay === '0')) return this.#flush(ok, ok);
+    if (name === 'quit') this.#end();
+    else if (name === 'version')
+      this.#client.say(`VERSION ${PROTOCOL_VERSION} memlease-route-${this.#front.version}\r\n`);
+    else if (name === 'verbosity') this.#client.say(ok);
+    else if (name === 'stats' && rest.length === 0) this.#client.say(this.#statistics());
+    else if (name !== 'flush_all') this.#refuse(ERRORS.unknownCommand, false);
+    else if (!isQuiet) this.#client.say('CLIENT_ERROR a router does not flush with a delay\r\n');
+    return true;
+  }
+
+  #flush(applied: string, queued: string): boolean {
+    if (!this.#client.admitsAlone()) return false;
+    const answer = this.#client.expectLater();
+    this.#front.dispatcher.flushAll().then(
+      ({ status }) => answer.answer(Slice.of(status === 'applied' ? applied : queued)),
+      (error) => answer.answer(Slice.of(applied && serverError(error))),
+    );
+    return true;
+  }
+
+  #statistics(): string {
+    const lines = this.#front.statistics().map(([name, value]) => `STAT ${name} ${value}\r\n`);
+    return `${lines.join('')}END\r\n`;
+  }
+
+  #refuse({ words, length }: Phrase, isQuiet: boolean): void {
+    if (!isQuiet) this.#client.say(Buffer.from(words.buffer).toString('latin1', 0, length));
+  }
+
+  #end(): void {
+    this.#hasEnded = true;
+    this.#peer.end();
+  }
+}
+
+/** memcached would take it for the end of the line, which other clients' keys share. */
+function hasZeroByte(view: DataView, start: number, end: number): boolean {
+  let at = start;
+  for (; at + 4 <= end; at += 4) {
+    const word = view.getInt32(at, true);
+    if ((((word - 0x01010101) | 0) & ~word & (0x80808080 | 0)) !== 0) return true;
+  }
+  while (at < end && view.getUint8(at) !== 0) at++;
+  return at < end;
+}

@@ -1,0 +1,35 @@
+import { TENURE_PREFIX } from '../core/keys.js';
+import { equalBytes, Region } from '../core/region.js';
+import { EPOCH_KEY } from '../core/token.js';
+import { HISTORY_KEY } from '../stores/redis/history.js';
+
+/**
+ * The keys that the library keeps once on each server. It takes the router for one server, so they would all live on
+ * one backend and die with it. The router answers for them, and does their job itself by emptying servers.
+ */
+export const enum OwnKey {
+  None,
+  /** Always `EPOCH_VALUE`. Deleting it empties every server. */
+  Epoch,
+  /** Always absent. */
+  Tenure,
+  /** Always `HISTORY_VALUE`. */
+  History,
+}
+
+/** As long as a token. */
+export const EPOCH_VALUE = 'router';
+export const RUN_ID = 'router';
+/** A run id, and no promotion. */
+export const HISTORY_VALUE = `${RUN_ID}:`;
+
+const PREFIX = new Region(Buffer.from('memlease:'));
+
+export function ownKeyAt(source: Region, start: number, length: number): OwnKey {
+  const prefixLength = PREFIX.bytes.length;
+  if (length <= prefixLength || !equalBytes(source.view, start, PREFIX.view, 0, prefixLength)) return OwnKey.None;
+  const key = source.bytes.toString('latin1', start, start + length);
+  if (key === EPOCH_KEY) return OwnKey.Epoch;
+  if (key === HISTORY_KEY) return OwnKey.History;
+  return key.startsWith(TENURE_PREFIX) ? OwnKey.Tenure : OwnKey.None;
+}

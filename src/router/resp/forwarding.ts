@@ -1,0 +1,135 @@
+import { decimalAt } from '../../protocol/calls/reply.js';
+import { commandsRequest } from '../../protocol/calls/resp.js';
+import type { Request } from '../../protocol/resp/request.js';
+import type { Batch, ReplyHandler } from '../batch.js';
+import type { Dispatcher } from '../dispatcher.js';
+import { OwnKey, ownKeyAt } from '../own-keys.js';
+import { type Replies, Slice } from '../replies.js';
+import { type Conclusion, Effect, isTokenKey, type Target } from '../target.js';
+import { writeBulk, writeCount } from './batch.js';
+import { hasCondition, type RoutedCommand, type SplitCommand } from './commands.js';
+
+const OK = Slice.of('+OK\r\n');
+const CROSS_SLOT = Slice.of("-CROSSSLOT Keys in request don't share a hash tag\r\n");
+
+export function errorLine(code: string, message: string): string {
+  return `-${code} ${message.replace(/[^ -~]/g, ' ')}\r\n`;
+}
+
+export function writeRequest(batch: Batch, request: Request, handle?: ReplyHandler): void {
+  const output = batch.addCommand(handle);
+  writeCount(output, request.count);
+  for (let index = 0; index < request.count; index++) {
+    writeBulk(output, request.source, request.start(index), request.length(index));
+  }
+}
+
+/** Sends a command whole to the one server that has its keys, which are the arguments at `indexes`. */
+export function forward(
+  dispatcher: Dispatcher,
+  request: Request,
+  command: RoutedCommand,
+  indexes: readonly number[],
+  answer: Replies,
+): void {
+  const target = targetOf(dispatcher, request, indexes[0]);
+  if (indexes.length > 1 && !indexes.every((index) => targetOf(dispatcher, request, index).isWith(target))) {
+    answer.answer(CROSS_SLOT);
+    return;
+  }
+  const keys = command.effect === Effect.None ? [] : indexes.map((index) => request.text(index));
+  const isConditional = hasCondition(request);
+  const keepsToken = (isConditional || request.is(0, 'PEXPIRE')) && isTokenKey(keys[0]);
+  const effect = keepsToken ? Effect.None : isConditional ? Effect.Change : command.effect;
+  const conclude: Conclusion = (reply) =>
+    answer.answer(reply instanceof Error ? Slice.of(errorLine('SERVERDOWN', reply.message)) : (reply as Slice));
+  send(target, keys, effect, conclude, (batch, handle) => writeRequest(batch, request, handle));
+}
+
+/** Sends each key to its own server. One that fails does not keep the others from being served. */
+export function split(
+  dispatcher: Dispatcher,
+  request: Request,
+  command: SplitCommand,
+  done: (reply: Slice, queued: boolean) => void,
+): void {
+  const { name, effect, argumentsPerKey } = command;
+  const tally = new Tally(command, done);
+  const header = `*${argumentsPerKey + 1}\r\n$${name.length}\r\n${name}\r\n`;
+  for (let index = 1; index < request.count; index += argumentsPerKey) {
+    if (ownKeyAt(request.source, request.start(index), request.length(index)) !== OwnKey.None) continue;
+    const keys = effect === Effect.None ? [] : [request.text(index)];
+    send(targetOf(dispatcher, request, index), keys, effect, tally.expect(), (batch, handle) => {
+      const output = batch.addCommand(handle);
+      output.text(header);
+      for (let at = index; at < index + argumentsPerKey; at++) {
+        writeBulk(output, request.source, request.start(at), request.length(at));
+      }
+    });
+  }
+  tally.add(undefined, false);
+}
+
+function targetOf(dispatcher: Dispatcher, request: Request, index: number): Target {
+  return dispatcher.targetOf(request.source, request.start(index), request.length(index));
+}
+
+/** `keys` are those that the command may write. */
+function send(
+  target: Target,
+  keys: readonly string[],
+  effect: Effect,
+  conclude: Conclusion,
+  write: (batch: Batch, handle: ReplyHandler) => void,
+): void {
+  const batch = target.backend?.batch();
+  const handle: ReplyHandler = (reply) => {
+    const isRefused = effect === Effect.Remove && reply instanceof Slice && reply.startsWith('-');
+    target.settle(keys, effect, isRefused ? new Error(reply.firstLine()) : reply, conclude);
+  };
+  if (batch === undefined) {
+    handle(target.outage());
+    return;
+  }
+  write(batch, handle);
+  const ttlMs = target.longestTtlMs;
+  if (effect === Effect.Remove || !Number.isFinite(ttlMs)) return;
+  for (const key of keys) batch.addCommand().text(commandsRequest([['PEXPIRE', key, `${ttlMs}`, 'LT']]) as string);
+}
+
+/** Adds up the replies to the parts of a split command. */
+class Tally {
+  readonly #effect: Effect;
+  readonly #done: (reply: Slice, queued: boolean) => void;
+  /** One more than the parts, until all of them have been sent. */
+  #awaited = 1;
+  #sum = 0;
+  #isQueued = false;
+  #failure: Slice | undefined;
+
+  constructor({ effect }: SplitCommand, done: (reply: Slice, queued: boolean) => void) {
+    this.#effect = effect;
+    this.#done = done;
+  }
+
+  expect(): Conclusion {
+    this.#awaited++;
+    return this.add;
+  }
+
+  readonly add: Conclusion = (reply, queued) => {
+    this.#isQueued ||= queued;
+    if (reply instanceof Error) this.#fail(reply);
+    else if (reply?.startsWith('-')) this.#failure = reply;
+    else if (reply?.startsWith(':')) this.#sum += decimalAt(reply.region.bytes, reply.start + 1);
+    if (--this.#awaited > 0) return;
+    const success = this.#effect === Effect.Overwrite ? OK : Slice.of(`:${this.#sum}\r\n`);
+    this.#done(this.#failure ?? success, this.#isQueued);
+  };
+
+  /** A key that cannot be asked about counts as absent. A delete that is neither done nor spooled must be sent again. */
+  #fail({ message }: Error): void {
+    if (this.#effect === Effect.None) return;
+    this.#failure = Slice.of(errorLine(this.#effect === Effect.Remove ? 'TRYAGAIN' : 'SERVERDOWN', message));
+  }
+}

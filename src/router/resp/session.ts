@@ -1,0 +1,214 @@
+import type { Region } from '../../core/region.js';
+import { Parse } from '../../protocol/calls/reply.js';
+import { RequestParser } from '../../protocol/resp/parser.js';
+import { ProtocolError, Request } from '../../protocol/resp/request.js';
+import { channelFor, SPOOLED } from '../../stores/redis/watch.js';
+import type { Peer, Session } from '../../transport/inbound/session.js';
+import type { Batch } from '../batch.js';
+import type { Client } from '../client.js';
+import { type Front, MAX_REQUEST_BYTES } from '../dialect.js';
+import { OwnKey, ownKeyAt } from '../own-keys.js';
+import { Replies, Slice } from '../replies.js';
+import { Effect } from '../target.js';
+import { ROUTED_COMMANDS, type RoutedCommand, SPLIT_COMMANDS, type SplitCommand } from './commands.js';
+import { errorLine, forward, split, writeRequest } from './forwarding.js';
+import { answerForOwnKey, answerLocally, OK, ownValue, wrongArity } from './local.js';
+
+const LIMITS = { arguments: 2 ** 18, argumentBytes: MAX_REQUEST_BYTES };
+const NIL = Replies.of('$-1\r\n');
+const ARRAY_HEADERS = Array.from({ length: 256 }, (_, count) => Replies.of(`*${count}\r\n`));
+
+/** The request being served, for whichever client. */
+const request = new Request();
+
+/** An MGET that was too long for the client's window. Its bytes stay in the input until its last key has gone. */
+interface OpenRead {
+  readonly request: Request;
+  readonly bytes: number;
+  nextIndex: number;
+}
+
+/** One client that speaks RESP2. */
+export class RespSession implements Session {
+  bytesWanted = 0;
+  readonly #front: Front;
+  readonly #client: Client;
+  readonly #peer: Peer;
+  readonly #parser = new RequestParser(LIMITS);
+  #openRead: OpenRead | undefined = undefined;
+  #isInTransaction = false;
+  #hasSpooled = false;
+  #hasEnded = false;
+
+  constructor(front: Front, client: Client, peer: Peer) {
+    this.#front = front;
+    this.#client = client;
+    this.#peer = peer;
+  }
+
+  get owesReplies(): boolean {
+    return this.#client.owesReplies;
+  }
+
+  serve(input: Region, start: number, end: number): number {
+    let at = start;
+    this.bytesWanted = 0;
+    try {
+      while (at < end && !this.#hasEnded && this.#client.admits()) {
+        const taken = this.#openRead ? this.#readOn(this.#openRead) : this.#takeNext(input, at, end);
+        if (taken === 0) break;
+        at += taken;
+      }
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      this.#end(errorLine('ERR', error.message.slice('ERR '.length)));
+    }
+    request.release();
+    this.#client.endRound(at - start);
+    return at;
+  }
+
+  closed(): void {}
+
+  /** How many bytes it has finished with. */
+  #takeNext(input: Region, start: number, end: number): number {
+    const next = this.#parser.parse(input, start, end, request);
+    if (next === Parse.Incomplete) {
+      this.bytesWanted = this.#parser.bytesNeeded;
+      if (this.bytesWanted > MAX_REQUEST_BYTES) throw new ProtocolError('the request is too large for a router');
+      return 0;
+    }
+    if (request.count === 0) return next - start;
+    if (this.#isInTransaction) this.#refuseInTransaction();
+    else if (request.count === 2 && request.is(0, 'GET')) this.#get();
+    else if (request.count > 1 && request.is(0, 'MGET')) return this.#multiGet(next - start);
+    else if (!this.#run(request.text(0).toUpperCase())) return 0;
+    return next - start;
+  }
+
+  #get(): void {
+    const batch = this.#batchFor(request, 1);
+    if (batch === undefined) return;
+    writeRequest(batch, request);
+    this.#client.expect(batch.replies, batch.lastSlot);
+  }
+
+  #multiGet(bytes: number): number {
+    this.#client.expect(ARRAY_HEADERS[request.count - 1] ?? Replies.of(`*${request.count - 1}\r\n`), 0);
+    const nextIndex = this.#readKeys(request, 1);
+    if (nextIndex === request.count) return bytes;
+    this.#openRead = { request: request.copy(), bytes, nextIndex };
+    return 0;
+  }
+
+  #readOn(read: OpenRead): number {
+    read.nextIndex = this.#readKeys(read.request, read.nextIndex);
+    if (read.nextIndex < read.request.count) return 0;
+    this.#openRead = undefined;
+    return read.bytes;
+  }
+
+  /** Returns the first argument that there was no room for. */
+  #readKeys(keys: Request, from: number): number {
+    let index = from;
+    for (; index < keys.count && this.#client.admits(); index++) {
+      const batch = this.#batchFor(keys, index);
+      if (batch) this.#client.expect(batch.replies, batch.addKey(keys.source, keys.start(index), keys.length(index)));
+    }
+    return index;
+  }
+
+  /** Undefined if the read has been answered here. A key that cannot be asked for is a miss. */
+  #batchFor(keys: Request, index: number): Batch | undefined {
+    const start = keys.start(index);
+    const length = keys.length(index);
+    const own = ownKeyAt(keys.source, start, length);
+    const backend = own === OwnKey.None ? this.#front.dispatcher.backendOf(keys.source, start, length) : undefined;
+    if (backend !== undefined) return backend.batch();
+    if (own === OwnKey.None) this.#client.expect(NIL, 0);
+    else this.#client.say(ownValue(own));
+    return undefined;
+  }
+
+  /** False if the request must wait. */
+  #run(name: string): boolean {
+    const routed = ROUTED_COMMANDS.get(name);
+    const splittable = routed ? undefined : SPLIT_COMMANDS.get(name);
+    if (routed) this.#forward(name, routed);
+    else if (splittable) return this.#split(name, splittable);
+    else if (name === 'FLUSHDB' || name === 'FLUSHALL') return this.#flush(OK);
+    else if (name === 'PUBLISH' && request.count > 1 && request.text(1) === channelFor(0)) return this.#announce();
+    else if (name === 'QUIT') this.#end(OK);
+    else if (name === 'MULTI') this.#beginTransaction();
+    else this.#client.say(name === 'MGET' ? wrongArity(name) : answerLocally(name, request, this.#front));
+    return true;
+  }
+
+  #forward(name: string, command: RoutedCommand): void {
+    const indexes = command.keysOf(request);
+    const own = indexes.length > 0 ? ownKey(indexes[0]) : OwnKey.None;
+    if (indexes.length === 0) this.#client.say(errorLine('ERR', `'${name}' needs a key, which decides its server`));
+    else if (own !== OwnKey.None) this.#client.say(answerForOwnKey(name, request, own));
+    else forward(this.#front.dispatcher, request, command, indexes, this.#client.expectLater());
+  }
+
+  #split(name: string, command: SplitCommand): boolean {
+    if (request.count < 2 || (request.count - 1) % command.argumentsPerKey !== 0) {
+      this.#client.say(wrongArity(name));
+      return true;
+    }
+    for (let index = 1; command.effect === Effect.Remove && index < request.count; index++) {
+      if (ownKey(index) === OwnKey.Epoch) return this.#flush(':1\r\n');
+    }
+    const answer = this.#client.expectLater();
+    split(this.#front.dispatcher, request, command, (reply, queued) => {
+      this.#hasSpooled ||= queued;
+      answer.answer(reply);
+    });
+    return true;
+  }
+
+  #flush(reply: string): boolean {
+    if (!this.#client.admitsAlone()) return false;
+    const answer = this.#client.expectLater();
+    this.#front.dispatcher.flushAll().then(
+      ({ status }) => {
+        this.#hasSpooled ||= status === 'queued';
+        answer.answer(Slice.of(reply));
+      },
+      (error) => answer.answer(Slice.of(errorLine('ERR', error.message))),
+    );
+    return true;
+  }
+
+  /** The library follows each removal with this. A `DEL` has no way to say that it was spooled, so this says it. */
+  #announce(): boolean {
+    if (!this.#client.admitsAlone()) return false;
+    this.#client.say(this.#hasSpooled ? `+${SPOOLED}\r\n` : ':0\r\n');
+    this.#hasSpooled = false;
+    return true;
+  }
+
+  /** Were MULTI itself refused, a client that pipelines would have the commands behind it run one by one. */
+  #beginTransaction(): void {
+    this.#isInTransaction = true;
+    this.#client.say(OK);
+  }
+
+  #refuseInTransaction(): void {
+    const isDiscard = request.is(0, 'DISCARD');
+    this.#isInTransaction = !isDiscard && !request.is(0, 'EXEC');
+    const refusal = errorLine(this.#isInTransaction ? 'ERR' : 'EXECABORT', 'a router does not run transactions');
+    this.#client.say(isDiscard ? OK : refusal);
+  }
+
+  #end(lastWords: string): void {
+    this.#client.say(lastWords);
+    this.#hasEnded = true;
+    this.#peer.end();
+  }
+}
+
+function ownKey(index: number): OwnKey {
+  return ownKeyAt(request.source, request.start(index), request.length(index));
+}

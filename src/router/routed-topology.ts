@@ -1,0 +1,36 @@
+import { fieldName, OptionError } from '../core/options.js';
+import { DEFAULT_POOL, type PoolLayout, parseTopology, type Topology } from '../routing/topology.js';
+import type { ServerAddress } from '../stores/address.js';
+import type { Dialect } from './dialect.js';
+
+/** The pools that a router sends keys to, which all speak the protocol that it does. */
+export interface RoutedTopology extends Topology {
+  readonly kind: Dialect['kind'];
+}
+
+/** `runningKind` is the protocol of a router that is reloading, whose clients cannot change theirs. */
+export function parseRoutedTopology(options: unknown, runningKind?: Dialect['kind']): RoutedTopology {
+  const topology = parseTopology(options);
+  const pools = new Map(
+    [...topology.pools].filter(([name, pool]) => name === DEFAULT_POOL || pool.prefixes.length > 0),
+  );
+  const [first] = addressesOf(pools.get(DEFAULT_POOL) as PoolLayout);
+  const kind = runningKind ?? (first.kind === 'redis' ? 'redis' : 'memcached');
+  for (const [name, pool] of pools) {
+    const foreign = addressesOf(pool).find((address) => address.kind !== kind);
+    if (!foreign) continue;
+    const path = name === DEFAULT_POOL ? ['servers'] : ['pools', name];
+    throw new OptionError(path, `${fieldName(path)}: ${whyNot(foreign, kind)}`);
+  }
+  return { ...topology, pools, kind };
+}
+
+function addressesOf({ replicas, gutter, previous }: PoolLayout): ServerAddress[] {
+  return [...replicas.flat(), ...gutter, ...previous];
+}
+
+function whyNot({ kind, label }: ServerAddress, spoken: Dialect['kind']): string {
+  if (kind === 'memory') return 'a router needs servers on the network, not memory:';
+  if (kind === 'redis-cluster') return `${label} is a Redis Cluster, which routes its own keys; connect to it directly`;
+  return `this router speaks the ${spoken} protocol, and ${label} does not`;
+}

@@ -1,0 +1,150 @@
+import type { Socket } from 'node:net';
+import type { Logger } from 'pino';
+import { Region } from '../core/region.js';
+import { Output } from '../protocol/output.js';
+import { Spool } from '../routing/spool.js';
+import { BUDGET_LIMITS, BufferBudget } from '../transport/inbound/budget.js';
+import { BufferPool } from '../transport/inbound/buffers.js';
+import { Connection, type ConnectionHost, Traffic } from '../transport/inbound/connection.js';
+import { bindPort, Listener, listenError } from '../transport/inbound/listener.js';
+import { Backends } from './backends.js';
+import { Client } from './client.js';
+import type { Dialect, Front } from './dialect.js';
+import { Dispatcher } from './dispatcher.js';
+import { Gate } from './gate.js';
+import { memcachedDialect } from './memcached/dialect.js';
+import { PastLayouts } from './past-layouts.js';
+import { redisDialect } from './resp/dialect.js';
+import type { RoutedTopology } from './routed-topology.js';
+
+export interface RouterSettings {
+  readonly host: string;
+  readonly port: number;
+  readonly topology: RoutedTopology;
+  readonly spoolFolder: string;
+  readonly version: string;
+  readonly log: Logger;
+}
+
+/** The proxy: one thread, one port, one protocol. */
+export class Router implements ConnectionHost, Front {
+  readonly output = new Output();
+  readonly pool = new BufferPool();
+  readonly budget = new BufferBudget(BUDGET_LIMITS);
+  readonly version: string;
+  dispatcher: Dispatcher;
+  readonly #input = Region.allocate(Traffic.ReadBytes);
+  readonly #gate = new Gate();
+  readonly #dialect: Dialect;
+  readonly #spool: Spool;
+  readonly #backends: Backends;
+  readonly #sockets = new Set<Socket>();
+  readonly #counts = { total_connections: 0, dropped_connections: 0, bytes_read: 0, bytes_written: 0, reloads: 0 };
+  #topology: RoutedTopology;
+  /** Reloads and the stop take turns. */
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  private constructor(settings: RouterSettings, spool: Spool, backends: Backends, dispatcher: Dispatcher) {
+    this.version = settings.version;
+    this.dispatcher = dispatcher;
+    this.#dialect = dialectOf(settings.topology);
+    this.#topology = settings.topology;
+    this.#spool = spool;
+    this.#backends = backends;
+  }
+
+  /** The port opens once each server is fit to be read or is marked down. */
+  static async start(settings: RouterSettings): Promise<Router> {
+    const { host, port, topology, spoolFolder, log } = settings;
+    const { handle } = await bindPort(host, port);
+    const spool = await Spool.open(spoolFolder);
+    const past = await PastLayouts.open(spoolFolder);
+    const backends = new Backends({ dialect: dialectOf(topology), spool, past, log });
+    const router = new Router(settings, spool, backends, await openDispatcher(topology, backends));
+    await Listener.open(handle, router.#input.bytes, (socket, descriptor) => router.#accept(socket, descriptor)).catch(
+      (error) => {
+        throw listenError(host, port, error.code);
+      },
+    );
+    return router;
+  }
+
+  /** Clients wait meanwhile, and keep their connections. If it fails, the old topology stays. */
+  reload(topology: RoutedTopology): Promise<void> {
+    return this.#change(async () => {
+      try {
+        this.dispatcher = await openDispatcher(topology, this.#backends);
+      } catch (error) {
+        this.dispatcher = await openDispatcher(this.#topology, this.#backends);
+        throw error;
+      }
+      this.#topology = topology;
+      this.#counts.reloads++;
+    });
+  }
+
+  /** Answers the requests that have been read. The caller must then end the process, which alone frees the port. */
+  stop(): Promise<void> {
+    return this.#change(async () => {
+      for (const socket of this.#sockets) socket.destroy();
+      await this.#backends.close();
+      await this.#spool.close();
+    });
+  }
+
+  statistics(): [string, string | number][] {
+    const { servers } = this.dispatcher;
+    return [
+      ...Object.entries({
+        pid: process.pid,
+        uptime: Math.floor(process.uptime()),
+        version: this.version,
+        curr_connections: this.#sockets.size,
+        ...this.#counts,
+        servers: servers.length,
+        servers_down: servers.filter(({ health }) => health !== 'up').length,
+        spooled: servers.reduce((sum, { queued }) => sum + queued, 0),
+      }),
+      ...servers.map(({ address, health, queued }, index): [string, string] => [
+        `server_${index}`,
+        `url=${address.label},health=${health},spooled=${queued}`,
+      ]),
+    ];
+  }
+
+  countRead(bytes: number): void {
+    this.#counts.bytes_read += bytes;
+  }
+
+  countWritten(bytes: number): void {
+    this.#counts.bytes_written += bytes;
+  }
+
+  countDropped(): void {
+    this.#counts.dropped_connections++;
+  }
+
+  #change(work: () => Promise<void>): Promise<void> {
+    const change = this.#lastChange.then(() => this.#gate.whileIdle(work));
+    this.#lastChange = change.catch(() => {});
+    return change;
+  }
+
+  #accept(socket: Socket, descriptor: number): (length: number) => void {
+    const connection = new Connection(socket, descriptor, this, (peer) =>
+      this.#dialect.openSession(this, new Client(peer, this.output, this.#gate), peer),
+    );
+    this.#counts.total_connections++;
+    this.#sockets.add(socket);
+    socket.on('close', () => this.#sockets.delete(socket));
+    return (length) => connection.receive(this.#input, length);
+  }
+}
+
+function dialectOf({ kind }: RoutedTopology): Dialect {
+  return kind === 'redis' ? redisDialect : memcachedDialect;
+}
+
+function openDispatcher(topology: RoutedTopology, backends: Backends): Promise<Dispatcher> {
+  return Dispatcher.open(topology, backends, topology.kind === 'redis');
+}

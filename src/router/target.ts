@@ -1,0 +1,92 @@
+import { MemleaseError } from '../core/errors.js';
+import { type Invalidation, outcomeOf } from '../routing/fleet.js';
+import type { Pool } from '../routing/pool.js';
+import type { Server } from '../routing/server.js';
+import type { Backend } from './backend.js';
+import type { Slice } from './replies.js';
+
+/** What a command means for the other copies of its key. */
+export const enum Effect {
+  /** A read, or the fill of a lease, which is the database's value and not a new one. */
+  None,
+  /** Once it may have run, the other copies are out of date. */
+  Change,
+  /** As `Change`, and if it fails, the value that it was to replace must not outlive it. */
+  Overwrite,
+  /** It must reach every copy, and has succeeded once it is spooled for those that it cannot. */
+  Remove,
+}
+
+/** `queued` is true if some copy's removal is only in the spool. A `Remove` with no reply has still succeeded. */
+export type Conclusion = (reply: Slice | Error | undefined, queued: boolean) => void;
+
+/** Removes keys from a server, or spools that. False means spooled. */
+export type Remover = (server: Server, keys: readonly string[]) => Promise<boolean>;
+
+/** The library's tokens. Each copy of one stands alone, so making or extending one changes nothing elsewhere. */
+const TOKEN_KEY = /^\{[\w.%-]+:[\w.%-]*:[^{}]+\}$|^[\w.%-]+:(?:[\w.%-]*:#gen$|#tag:)/;
+
+export function isTokenKey(key: string): boolean {
+  return TOKEN_KEY.test(key);
+}
+
+/** Where one command goes. */
+export class Target {
+  /** Undefined when no place is up. */
+  readonly backend: Backend | undefined;
+  readonly #pool: Pool;
+  readonly #hash: number;
+  readonly #remove: Remover;
+
+  constructor(pool: Pool, hash: number, backend: Backend | undefined, remove: Remover) {
+    this.#pool = pool;
+    this.#hash = hash;
+    this.backend = backend;
+    this.#remove = remove;
+  }
+
+  /** The longest that a value may live here, which is finite in the gutter. */
+  get longestTtlMs(): number {
+    return this.backend ? this.#pool.limitTtl(this.backend.server, Number.POSITIVE_INFINITY) : Number.POSITIVE_INFINITY;
+  }
+
+  /** Whether the keys of one command can be served together wherever they fail over to. */
+  isWith(other: Target): boolean {
+    return this.#pool === other.#pool && this.#hash === other.#hash;
+  }
+
+  /** Why there is no backend. */
+  outage(): Error {
+    const [owner] = this.#pool.route.invalidateAt(this.#hash);
+    try {
+      owner.checkUp();
+    } catch (error) {
+      return error as Error;
+    }
+    return new MemleaseError('UNREACHABLE', 'no server is up for this key');
+  }
+
+  /**
+   * Invalidates what the command has left out of date, and only then concludes. The command goes first: were both sent
+   * at once, two routers that write to different copies could each clear the other's too early, and both would stay.
+   */
+  settle(keys: readonly string[], effect: Effect, reply: Slice | Error, conclude: Conclusion): void {
+    const servers = this.#outdatedCopies(effect, reply instanceof Error);
+    if (servers.length === 0) {
+      conclude(reply, false);
+      return;
+    }
+    const answer = effect === Effect.Remove && reply instanceof Error ? undefined : reply;
+    outcomeOf(servers.map((server) => this.#remove(server, keys))).then(
+      ({ status }: Invalidation) => conclude(answer, status === 'queued'),
+      (error: Error) => conclude(error, false),
+    );
+  }
+
+  #outdatedCopies(effect: Effect, hasFailed: boolean): readonly Server[] {
+    const written = this.backend?.server;
+    if (effect === Effect.None || (effect === Effect.Change && written === undefined)) return [];
+    const copies = this.#pool.route.invalidateAt(this.#hash);
+    return hasFailed && effect !== Effect.Change ? copies : copies.filter((server) => server !== written);
+  }
+}

@@ -1,0 +1,130 @@
+import { setImmediate as turn } from 'node:timers/promises';
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { during } from '../stores/support.js';
+import { describeWith } from '../support/needs.js';
+import { eventually, type RunningServer, residentBytes } from '../support/processes.js';
+import { startMemcached } from '../support/servers.js';
+import { askOnce, numbered, type Router, startRouter, talkTo } from './support.js';
+
+const SCRIPT = [
+  'set a 5 0 7\r\n\r\nEND\r\n',
+  'set b 4294967295 100 1 noreply\r\n7',
+  'get a nothing b a',
+  'add a 0 0 1\r\nx\r\nreplace nothing 0 0 1\r\nx\r\nappend b 0 0 1\r\n0\r\nprepend b 0 0 1 noreply\r\n1',
+  'incr b 18446744073709551615\r\ndecr b 9\r\nincr a 1\r\nincr nothing 1\r\nincr b 1 noreply',
+  'touch b 50\r\ntouch nothing 1\r\ngat 60 b nothing a\r\ngets a nothing b\r\ngats 70 b',
+  'cas a 0 0 1 1234\r\nx\r\ncas nothing 0 0 1 1234\r\nx',
+  'delete a\r\ndelete a\r\ndelete b 0 noreply\r\nget a b\r\nset gone 0 -1 1\r\nx\r\nget gone',
+  'ms m 2 T0 F3 Oone k\r\nhi\r\nms m 2 q\r\nho\r\nms m 1 ME q\r\nx\r\nmg m v f s t k c Otwo\r\nmg none v q\r\nmg none v',
+  'mg lease v N30 c\r\nmg lease v N30\r\nmd lease I T30 q\r\nmg lease v\r\nmd lease\r\nmd lease q',
+  'ma n N0 J5 v\r\nma n D3 v q\r\nma n MD v\r\nma none q\r\nms AAECCg== 1 b\r\nz\r\nmg AAECCg== b v k\r\nmd AAECCg== b',
+  'bogus\r\nget\r\nincr b x\r\nmg m v v\r\nms m 1 Tx\r\nx\r\nverbosity 0\r\nmd m\r\nmd n',
+].join('\r\n');
+
+const withoutCas = (text: string) => text.replace(/^(VALUE \S+ \d+ \d+) \d+/gm, '$1 cas').replace(/ c\d+/g, ' cas');
+
+describeWith(['memcached'], 'memlease route in front of memcached', () => {
+  let servers: RunningServer[];
+  let router: Router;
+  beforeAll(async () => {
+    servers = await Promise.all([1, 2, 3, 4].map(() => startMemcached()));
+    const [first, second, third] = servers.map(({ url }) => url);
+    router = await startRouter({
+      servers: [first, second],
+      pools: { sessions: { servers: [third], prefixes: ['s:'] } },
+    });
+  });
+  afterAll(() => Promise.all([router, ...servers].map((each) => each.stop())));
+  const open = (server: { port: number } = router) => during(talkTo(server));
+
+  it('answers as one memcached does, whole or a byte at a time', async () => {
+    const expected = withoutCas(await (await open(servers[3])).ask(SCRIPT));
+    const client = await open();
+    expect(withoutCas(await client.ask(SCRIPT))).toBe(expected);
+    for (const byte of SCRIPT) await new Promise((resolve) => client.socket.write(byte, 'latin1', resolve)).then(turn);
+    expect(withoutCas(await client.ask(''))).toBe(expected);
+  });
+
+  it('splits a long get over servers and pools, and merges it in order', async () => {
+    const client = await open();
+    const keys = numbered(3000).flatMap((key) => [key, `s:${key}`]);
+    const stored = keys.filter((_, index) => index % 3 > 0);
+    await client.fill(stored);
+    expect(await client.hits([...keys, ...keys])).toEqual([...stored, ...stored]);
+    const held = await Promise.all(servers.slice(0, 3).map(async (server) => (await open(server)).hits(keys)));
+    expect(held[2]).toEqual(stored.filter((key) => key.startsWith('s:')));
+    expect(held[0].length + held[1].length).toBe(2000);
+    expect(Math.min(held[0].length, held[1].length)).toBeGreaterThan(500);
+  });
+
+  it('gives each of many clients its own replies, over two connections to each server', async () => {
+    const clients = await Promise.all(Array.from({ length: 40 }, () => open()));
+    await Promise.all(
+      clients.map(async (client, id) => {
+        const keys = numbered(30, `client${id}:`);
+        for (const [round, key] of keys.entries()) {
+          expect(await client.set(key, key)).toBe('STORED');
+          expect(await client.hits(keys)).toEqual(keys.slice(0, round + 1));
+          expect(await client.get(key)).toBe(key);
+        }
+      }),
+    );
+    const others = Number(/curr_connections (\d+)/.exec(await askOnce(servers[0].port, 'stats\r\n'))?.[1]) - 1;
+    expect(others).toBe(2);
+  });
+
+  it('takes its own CAS values back', async () => {
+    const client = await open();
+    await client.set('swap', '1');
+    const cas = /(\d+)\r\n1/.exec(await client.ask('gets swap'))?.[1];
+    expect(await client.ask('mg swap c')).toBe(`HD c${cas}`);
+    expect(await client.ask(`cas swap 0 0 1 ${cas}\r\n2\r\ncas swap 0 0 1 ${cas}\r\n3`)).toBe('STORED\r\nEXISTS');
+  });
+
+  it.each([
+    'set nul\0key 0 0 11\r\ndelete kept',
+    'ms key 11 O\0\r\ndelete kept',
+    'cas key 0 0 11 18446744073709551616\r\ndelete kept',
+    `set ${'k'.repeat(251)} 0 0 11\r\ndelete kept`,
+    `get kept ${'k'.repeat(251)}`,
+    'watch invalidations',
+    'flush_all 10',
+    'set memlease:epoch 0 0 11\r\ndelete kept',
+  ])('refuses %j in one line, and stays in step', async (text) => {
+    const client = await open();
+    await client.set('kept', 'v');
+    expect(await client.ask(`${text}\r\nget nul\0key kept`)).toMatch(/^\w*ERROR.*\r\nVALUE kept 0 1\r\nv\r\nEND$/);
+  });
+
+  it('passes on nothing that would put a shared connection out of step', async () => {
+    const client = await open();
+    expect(await client.ask('set far 0 10000000000000000000 2\r\nmn')).toBe('STORED');
+    expect(await client.ask(`ms far 2 P${'x'.repeat(4000)}\r\nmn`)).toBe('HD');
+    expect(await client.ask('mg CkVOCg== b k N30 v')).toMatch(/^VA 0 W kCkVOCg== b\r\n$/);
+    expect(await client.set('far', 'x'.repeat(2 ** 21))).toBe('SERVER_ERROR object too large for cache');
+    await client.set('far', 'old');
+    expect(await client.set('far', 'x'.repeat(34 * 2 ** 20))).toBe('SERVER_ERROR object too large for cache');
+    expect(await client.get('far')).toBeUndefined();
+  });
+
+  it('answers a client that has closed its side, or has sent quit', async () => {
+    expect(await askOnce(router.port, 'set q 0 0 1\r\n1\r\nget q\r\n')).toBe('STORED\r\nVALUE q 0 1\r\n1\r\nEND\r\n');
+    expect(await askOnce(router.port, 'delete q\r\nquit\r\nget q\r\n')).toBe('DELETED\r\n');
+  });
+
+  it('stops asking the servers for a client that does not read', async () => {
+    const [client, idle] = [await open(), await open()];
+    await client.set('large', 'x'.repeat(500_000));
+    const [memory, written] = [residentBytes(router.pid()), await router.statistic('bytes_written')];
+    idle.socket.write(`get${' large'.repeat(4000)}\r\n`);
+    await eventually(async () => (await router.statistic('bytes_written')) > written + 1e6, 'the first replies');
+    for (let round = 0; round < 200; round++) await client.get('small');
+    expect((await router.statistic('bytes_written')) - written).toBeLessThan(50e6);
+    expect(residentBytes(router.pid()) - memory).toBeLessThan(200e6);
+  });
+
+  it('flushes every server, between the commands on either side', async () => {
+    const reply = await (await open()).ask('set a 0 0 1\r\n1\r\nflush_all\r\nset b 0 0 1\r\n2\r\nget a b s:key:1');
+    expect(reply).toBe('STORED\r\nOK\r\nSTORED\r\nVALUE b 0 1\r\n2\r\nEND');
+  });
+});

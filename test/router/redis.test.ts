@@ -1,0 +1,117 @@
+import { Redis } from 'ioredis';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { during } from '../stores/support.js';
+import { describeWith } from '../support/needs.js';
+import { eventually, type RunningServer } from '../support/processes.js';
+import { redisCommand } from '../support/redis.js';
+import { startRedis } from '../support/servers.js';
+import { scratchFolder } from './scratch.js';
+import { askOnce, numbered, type Router, type Severable, severable, startRouter } from './support.js';
+
+const folder = scratchFolder();
+
+function open({ port }: { port: number }) {
+  const client = new Redis(port, '127.0.0.1');
+  onTestFinished(() => client.disconnect());
+  return client;
+}
+
+describeWith(['redis-server'], 'memlease route in front of Redis', () => {
+  let servers: RunningServer[];
+  let owner: Severable;
+  let lone: Severable;
+  let router: Router;
+  beforeAll(async () => {
+    servers = await Promise.all([1, 2, 3].map(() => startRedis()));
+    [owner, lone] = await Promise.all([severable(servers[0]), severable(servers[1])]);
+    const guarded = { prefixes: ['g:'], servers: [`${owner.url}/1`], gutter: [`${servers[2].url}/1`] };
+    router = await startRouter({ servers: [lone.url, servers[2].url], pools: { guarded } });
+  });
+  afterAll(() => Promise.all([router, owner, lone, ...servers].map((each) => each.stop())));
+
+  it('answers as one Redis does', async () => {
+    const script = [
+      'SET a "x\\r\\ny"|get a|GET none|SET "" empty|GET ""|INCR n|INCR a|MSET b 1 c 2 d 3|MGET d none a c d|EXISTS b c none',
+      'HSET h f 1 g 2|HGETALL h|GET h|MGET h|RPUSH l 1 2 3|LRANGE l 0 -1|LPOP none 2|HSCAN h 0|ZADD z 1.5 m|ZSCORE z m',
+      'SADD {t}1 1 2|SADD x{t}2 2 3|SINTER {t}1 x{t}2|RENAME {t}1 {t}3|EVAL "return {KEYS[1],{1,{}},false}" 1 a',
+      'SET a|MSET a|DEL|MGET|PING|PING hello|ECHO hi|SELECT 0|DEL a b c d none n h l z {t}3 x{t}2 ""|EXEC|QUIT|GET a|',
+    ]
+      .join('|')
+      .replaceAll('|', '\r\n');
+    expect(await askOnce(router.port, script)).toBe(await askOnce(servers[0].port, script));
+  });
+
+  it('splits long commands, and carries large replies', async () => {
+    const client = open(router);
+    const keys = numbered(5000);
+    expect(await client.mset(keys.flatMap((key) => [key, key]))).toBe('OK');
+    expect(await client.mget([...keys, 'none', ...keys])).toEqual([...keys, null, ...keys]);
+    expect(await redisCommand(servers[1], 'DBSIZE')).toBeGreaterThan(1500);
+    expect(await client.del([...keys, 'none'])).toBe(5000);
+    const members = numbered(5000, 'm'.repeat(200));
+    await client.rpush('list', ...members);
+    expect(await client.lrange('list', 0, -1)).toEqual(members);
+  });
+
+  it('refuses what it cannot route, runs no part of a transaction, and stays in step', async () => {
+    const commands = 'KEYS *|BLPOP l 0|SUBSCRIBE c|SELECT 1|HELLO 3|RENAME a b|EVAL x 0|MULTI|SET t 1|EXEC|GET t|';
+    const replies = (await askOnce(router.port, commands.replaceAll('|', '\r\n'))).split('\r\n');
+    const firstWords = '-ERR -ERR -ERR -ERR -NOPROTO -CROSSSLOT -ERR +OK -ERR -EXECABORT $-1 ';
+    expect(replies.map((reply) => reply.split(' ')[0]).join(' ')).toBe(firstWords);
+    expect(await askOnce(router.port, 'GET t\r\n*1\r\n$x\r\nPING\r\n')).toMatch(/^\$-1\r\n-ERR Protocol error.*\r\n$/);
+  });
+
+  it('serves the keys of a live server beside those of a dead one', async () => {
+    const client = open(router);
+    const keys = numbered(100);
+    await client.mset(keys.flatMap((key) => [key, 'old']));
+    const alive = (await redisCommand(servers[2], 'MGET', ...keys)) as (string | null)[];
+    lone.sever();
+    expect(await client.mget(keys)).toEqual(alive);
+    await expect(client.incr(keys[alive.indexOf(null)])).rejects.toThrow(/^SERVERDOWN/);
+    expect(await client.del(keys)).toBe(alive.filter(Boolean).length);
+    lone.heal();
+    await router.whenDown(0);
+    expect(await client.exists(keys)).toBe(0);
+  });
+
+  it('keeps the gutter short-lived, and no copy of a key that is written elsewhere', async () => {
+    const client = open(router);
+    const sever = async () => {
+      owner.sever();
+      await client.get('g:probe');
+    };
+    await client.hset('g:hash', 'f', 'first');
+    await sever();
+    await client.hset('g:hash', 'f', 'second');
+    expect(await client.pttl('g:hash')).toSatisfy((ms: number) => ms > 0 && ms <= 10_000);
+    owner.heal();
+    await router.whenDown(0);
+    expect(await client.hget('g:hash', 'f')).toBeNull();
+    await client.hset('g:hash', 'f', 'third');
+    await sever();
+    expect(await client.hget('g:hash', 'f')).toBeNull();
+    owner.heal();
+    await router.whenDown(0);
+  });
+
+  it('empties a server that returns from a snapshot, unless its pool says never to', async () => {
+    const args = ['--dir', folder()];
+    const server = await during(startRedis({ args }));
+    await redisCommand(server, 'SET', 'adopted', 'warm');
+    const kept = { prefixes: ['kept'], servers: [`${server.url}/1`], neverFlush: true };
+    const own = await during(startRouter({ servers: [server.url], pools: { kept } }));
+    expect(await redisCommand(own, 'GET', 'adopted')).toBe('warm');
+    await redisCommand(own, 'MSET', 'deleted', 'old', 'kept', 'data');
+    await redisCommand(server, 'SAVE');
+    await redisCommand(own, 'DEL', 'deleted');
+    await own.crash(async () => {
+      await server.stop();
+      await during(startRedis({ port: server.port, args }));
+      const restored = () => redisCommand(server, 'GET', 'deleted').catch(() => null);
+      await eventually(restored, 'the snapshot');
+    });
+    expect(await redisCommand(own, 'MGET', 'deleted', 'kept')).toEqual([null, 'data']);
+    await expect(redisCommand(own, 'FLUSHDB')).rejects.toThrow('neverFlush');
+  });
+});
