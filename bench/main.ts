@@ -12,6 +12,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   threads: () => import('./server/threads.js'),
   page: () => import('./page/suite.js'),
   sql: () => import('./sql/suite.js'),
+  router: () => import('./router.js'),
   stores: () => import('./stores.js'),
 };
 

@@ -12,3 +12,7 @@ export function hostName(text: string): string {
   if (text.trim() === '') throw new InvalidArgumentError('It must be an address or a host name.');
   return text.trim();
 }
+
+export function commaList(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((item) => item.trim())].filter((item) => item !== '');
+}

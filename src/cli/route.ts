@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import type { RoutedTopology } from '../router/routed-topology.js';
-import { hostName, integerBetween } from './arguments.js';
+import { commaList, hostName, integerBetween } from './arguments.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 
@@ -14,10 +14,10 @@ interface RouteOptions {
   gutter?: string[];
   placement?: string;
   config?: string;
+  region?: string;
+  cluster?: string;
   spool?: string;
 }
-
-const urlList = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(',')];
 
 export function addRouteCommand(program: Command): void {
   const config = new Option('--config <file>', 'a topology file, read again on SIGHUP');
@@ -26,10 +26,12 @@ export function addRouteCommand(program: Command): void {
     .description('run a proxy in front of memcached or Redis servers, which speaks their protocol')
     .option('-l, --listen <host>', 'the address to listen on', hostName, '127.0.0.1')
     .option('-p, --port <port>', 'the TCP port', integerBetween(1, 65_535), 11_211)
-    .option('--cache <urls>', 'the servers, separated by commas', urlList)
-    .option('--gutter <urls>', 'spare servers, used in place of one that is down', urlList)
+    .option('--cache <urls>', 'the servers, separated by commas', commaList)
+    .option('--gutter <urls>', 'spare servers, used in place of one that is down', commaList)
     .option('--placement <preset>', 'whose key placement to match: libmemcached (the default) or twemproxy')
     .addOption(config.conflicts(['cache', 'gutter', 'placement']))
+    .option('--region <name>', 'the region of the file that this router runs in')
+    .option('--cluster <name>', 'the cluster of the file that this router reads')
     .option('--spool <folder>', 'where undelivered deletes are kept (default: under ~/.local/state/memlease)')
     .action(route);
 }
@@ -58,13 +60,15 @@ async function route(options: RouteOptions): Promise<void> {
 }
 
 async function readTopology(options: RouteOptions, kind?: RoutedTopology['kind']): Promise<RoutedTopology> {
-  const { config, cache, gutter, placement } = options;
+  const { config, cache, gutter, placement, region, cluster } = options;
+  const where = { ...(region !== undefined && { region }), ...(cluster !== undefined && { cluster }) };
   const { parseRoutedTopology } = await import('../router/routed-topology.js');
   const { parseTopologyFile } = await import('../routing/topology-file.js');
-  if (config !== undefined) return parseTopologyFile(config, (fields) => parseRoutedTopology(fields, kind));
+  if (config !== undefined)
+    return parseTopologyFile(config, (fields) => parseRoutedTopology({ ...fields, ...where }, kind));
   if (cache === undefined) throw new MemleaseError('INVALID_OPTION', 'route needs --cache URL,URL or --config FILE');
   try {
-    return parseRoutedTopology({ servers: cache, gutter, placement });
+    return parseRoutedTopology({ servers: cache, gutter, placement, ...where });
   } catch (error) {
     throw new MemleaseError('INVALID_OPTION', `--${messageOf(error).replaceAll(/servers(?=[[:])/g, 'cache')}`);
   }

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import type { TopologyOptions } from '../routing/topology.js';
+import { commaList } from './arguments.js';
 import { stopOnSignal } from './signals.js';
 
 interface TailOptions {
@@ -40,10 +41,6 @@ export function addTailCommand(program: Command): void {
     .addOption(new Option('--undo', 'with --setup: remove what it added').conflicts('column'))
     .option('--dry-run', 'with --setup: print its SQL and change nothing')
     .action((options: TailOptions) => (options.setup ? setUp(options) : tail(options)));
-}
-
-function commaList(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(',').map((item) => item.trim())].filter((item) => item !== '');
 }
 
 function tailerName(text: string): string {

@@ -11,9 +11,8 @@ export interface RoutedTopology extends Topology {
 /** `runningKind` is the protocol of a router that is reloading, whose clients cannot change theirs. */
 export function parseRoutedTopology(options: unknown, runningKind?: Dialect['kind']): RoutedTopology {
   const topology = parseTopology(options);
-  const pools = new Map(
-    [...topology.pools].filter(([name, pool]) => name === DEFAULT_POOL || pool.prefixes.length > 0),
-  );
+  const routed = [...topology.pools].filter(([name, pool]) => name === DEFAULT_POOL || pool.prefixes.length > 0);
+  const pools = new Map(routed.map(([name, pool]) => [name, asRouted(pool)]));
   const [first] = addressesOf(pools.get(DEFAULT_POOL) as PoolLayout);
   const kind = runningKind ?? (first.kind === 'redis' ? 'redis' : 'memcached');
   for (const [name, pool] of pools) {
@@ -25,8 +24,14 @@ export function parseRoutedTopology(options: unknown, runningKind?: Dialect['kin
   return { ...topology, pools, kind };
 }
 
-function addressesOf({ replicas, gutter, previous }: PoolLayout): ServerAddress[] {
-  return [...replicas.flat(), ...gutter, ...previous];
+/** A router copies nothing between clusters, and the second removal that warm-up needs would undo each of its writes. */
+function asRouted(pool: PoolLayout): PoolLayout {
+  const neverFlush = pool.neverFlush || (pool.copies ?? []).some(({ layout }) => layout.neverFlush);
+  return { ...pool, neverFlush, copies: pool.copies?.map((copy) => ({ ...copy, warmFrom: undefined })) };
+}
+
+function addressesOf({ replicas, gutter, previous, copies = [] }: PoolLayout): ServerAddress[] {
+  return [...replicas.flat(), ...gutter, ...previous, ...copies.flatMap(({ layout }) => addressesOf(layout))];
 }
 
 function whyNot({ kind, label }: ServerAddress, spoken: Dialect['kind']): string {

@@ -86,6 +86,19 @@ describeWith(['memcached'], 'starting and reloading memlease route', () => {
     expect(await client.hits(held[2])).toEqual([]);
   });
 
+  it('writes to its own cluster and invalidates the others, except when it fills a lease', async () => {
+    const clusters = { warm: { servers: [a] }, cold: { servers: [b], warmFrom: 'warm' } };
+    const client = await during(talkTo(await during(startRouter({ clusters, cluster: 'cold' }))));
+    const warm = await during(talkTo(servers[0]));
+    await warm.fill(['written', 'deleted', 'filled']);
+    await client.ask('set written 0 0 1\r\n1\r\ndelete deleted');
+    const lease = /c(\d+) W/.exec(await client.ask('mg filled c N30'))?.[1];
+    const renewed = /c(\d+)/.exec(await client.ask(`ms filled 0 C${lease} T30 c\r\n`))?.[1];
+    await client.ask(`ms filled 1 C${renewed}\r\n1`);
+    expect(await warm.hits(['written', 'deleted', 'filled'])).toEqual(['filled']);
+    expect([await client.get('written'), await client.get('filled')]).toEqual(['1', '1']);
+  });
+
   it('starts from flags, and stops cleanly', async () => {
     const port = await freePort();
     const args = [CLI, 'route', '--port', `${port}`, '--cache', `${a},${b}`, '--gutter', c, '--spool', folder()];

@@ -5,6 +5,9 @@ import { Byte } from './line.js';
 import { Flag } from './meta.js';
 import { Option, type Request } from './request.js';
 
+/** The release whose protocol this is. Clients choose features by it, and libmemcached refuses a major version of 0. */
+export const PROTOCOL_VERSION = '1.6.18';
+
 export const enum Reply {
   /** Room for any reply but for its value. */
   LineBytes = 1024,

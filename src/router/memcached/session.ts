@@ -1,6 +1,7 @@
 import type { Region } from '../../core/region.js';
 import { EPOCH_KEY } from '../../core/token.js';
 import { ERRORS } from '../../protocol/memcached/errors.js';
+import { PROTOCOL_VERSION } from '../../protocol/memcached/replies.js';
 import { Command, Option, type Request } from '../../protocol/memcached/request.js';
 import { Progress, TextParser } from '../../protocol/memcached/text-parser.js';
 import type { Phrase } from '../../protocol/output.js';
@@ -11,9 +12,6 @@ import { EPOCH_VALUE, OwnKey, ownKeyAt } from '../own-keys.js';
 import { Replies, Slice } from '../replies.js';
 import { Exchange, serverError } from './exchange.js';
 import { CommandLine } from './lines.js';
-
-/** Clients choose their commands by it, and this one has the meta commands. */
-const PROTOCOL_VERSION = '1.6.18';
 
 const parser = new TextParser(MAX_REQUEST_BYTES);
 

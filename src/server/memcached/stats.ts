@@ -2,11 +2,9 @@ import type { Engine } from '../../engine/engine.js';
 import { Keys } from '../../engine/key.js';
 import { CHUNKS_PER_PAGE } from '../../engine/size-classes.js';
 import { classUsageOf, statisticsOf } from '../../engine/statistics.js';
+import { PROTOCOL_VERSION } from '../../protocol/memcached/replies.js';
 import { Counter, type Counters } from '../counters.js';
 import type { ServerSettings } from '../settings.js';
-
-/** The release whose protocol this is. Clients choose features by it, and libmemcached refuses a major version of 0. */
-const PROTOCOL_VERSION = '1.6.18';
 
 export type Stats = Record<string, string | number>;
 
