@@ -1,47 +1,40 @@
-import { availableParallelism } from 'node:os';
+import { rmSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
-import { hostName, integerBetween } from './arguments.js';
+import { messageOf } from '../core/errors.js';
+import { addServeOptions, invalid, type ServeOptions } from './serve/options.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 
-const MEGABYTE = 2 ** 20;
-
-/** Threads share a port through its descriptor, which sockets on Windows do not have. */
-const MAX_THREADS = process.platform === 'win32' ? 1 : 64;
-
-interface ServeOptions {
-  listen: string;
-  port: number;
-  memoryLimit: number;
-  threads: number;
-}
-
 export function addServeCommand(program: Command): void {
-  const threads = Math.min(4, availableParallelism(), MAX_THREADS);
-  program
-    .command('serve')
-    .description("run a cache server that speaks memcached's protocol")
-    .option('-l, --listen <host>', 'the address to listen on', hostName, '127.0.0.1')
-    .option('-p, --port <port>', 'the TCP port, or 0 for any free one', integerBetween(0, 65_535), 11_211)
-    .option('-m, --memory-limit <megabytes>', 'memory for items and their index', integerBetween(2, MEGABYTE), 64)
-    .option('-t, --threads <count>', 'threads that serve connections', integerBetween(1, MAX_THREADS), threads)
-    .action(serve);
+  const command = program.command('serve').description("run a cache server that speaks memcached's protocols");
+  addServeOptions(command).action(serve);
 }
 
-async function serve({ listen, port, memoryLimit, threads }: ServeOptions): Promise<void> {
-  const { startServer } = await import('../server/server.js');
-  const starting = startServer({
-    host: listen,
-    port,
-    memoryBytes: memoryLimit * MEGABYTE,
-    threads,
-    maxValueBytes: MEGABYTE,
-    version: VERSION,
-  });
+async function serve(options: ServeOptions): Promise<void> {
+  const [{ startServer }, { urlOf }, { becomeUser }, { settingsOf }, { noticesOf }] = await Promise.all([
+    import('../server/server.js'),
+    import('../server/endpoints.js'),
+    import('./serve/user.js'),
+    import('./serve/settings.js'),
+    import('./serve/notices.js'),
+  ]);
+  const settings = settingsOf(options, process.env);
+  if (options.user !== undefined) becomeUser(options.user);
+  const starting = startServer(settings);
   // Before the port opens, so that whoever has seen it open can count on a clean stop.
   stopOnSignal(async () => (await starting).stop());
-  const server = await starting;
-  const host = listen.includes(':') ? `[${listen}]` : listen;
-  const resources = `${memoryLimit} MB, ${threads} ${threads === 1 ? 'thread' : 'threads'}`;
-  console.log(`memlease ${VERSION} is serving memcached://${host}:${server.port} (${resources})`);
+  const { endpoints } = await starting;
+  if (options.pidfile !== undefined) keepPidFile(options.pidfile);
+  for (const notice of noticesOf(options, { ...settings, endpoints })) console.error(`memlease: ${notice}`);
+  const resources = `${options.memoryLimit} MB, ${options.threads} ${options.threads === 1 ? 'thread' : 'threads'}`;
+  console.log(`memlease ${VERSION} is serving ${endpoints.map(urlOf).join(', ')} (${resources})`);
+}
+
+function keepPidFile(path: string): void {
+  try {
+    writeFileSync(path, `${process.pid}\n`);
+  } catch (error) {
+    throw invalid(`cannot write the pid file: ${messageOf(error)}`);
+  }
+  process.on('exit', () => rmSync(path, { force: true }));
 }

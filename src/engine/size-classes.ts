@@ -1,7 +1,7 @@
 import { Size } from './arena.js';
 
 const SMALLEST_CHUNK = 24;
-const GROWTH = 1.07;
+export const GROWTH = 1.07;
 
 function listChunkSizes(): number[] {
   const sizes: number[] = [];

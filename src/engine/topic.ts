@@ -5,6 +5,7 @@ import type { EngineMemory } from './memory.js';
 export const enum TopicId {
   Invalidations,
   Connections,
+  Inquiries,
 }
 
 /**

@@ -3,6 +3,10 @@ export const enum Counter {
   OpenConnections,
   Connections,
   DroppedConnections,
+  RejectedConnections,
+  IdleKicks,
+  Logins,
+  FailedLogins,
   BytesRead,
   BytesWritten,
   GetHits,
@@ -23,6 +27,8 @@ export const enum Counter {
   CasMismatches,
   StoresTooLarge,
   StoresWithoutMemory,
+  LeasesWithheld,
+  HoldOffRefusals,
   Count,
 }
 

@@ -1,10 +1,13 @@
 import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Worker } from 'node:worker_threads';
 import { createEngineMemory } from '../engine/memory.js';
-import { bindPort, listenError } from '../transport/inbound/listener.js';
+import { listenError } from '../transport/inbound/listener.js';
 import { Counters } from './counters.js';
-import type { ServerSettings, SharedState } from './settings.js';
+import { type Binding, bind } from './endpoints.js';
+import { LeaseLimit } from './memcached/lease-limit.js';
+import type { Endpoint, ServerSettings, SharedState } from './settings.js';
 import { ServerThread } from './thread.js';
 import type { WorkerData } from './worker.js';
 
@@ -15,7 +18,7 @@ const WORKER_YOUNG_GENERATION_MB = 6;
 const INLINING_FLAGS = '--max-inlined-bytecode-size-cumulative=5000 --max-inlined-bytecode-size=1000';
 
 export interface Server {
-  readonly port: number;
+  readonly endpoints: readonly Endpoint[];
   /** Closes every connection. The caller must then end the process, which alone frees the port. */
   stop(): Promise<void>;
 }
@@ -23,30 +26,54 @@ export interface Server {
 /** Serves on this thread and `threads - 1` workers. An error in a worker is uncaught here, and ends the process. */
 export async function startServer(requested: ServerSettings): Promise<Server> {
   setFlagsFromString(INLINING_FLAGS);
-  const memory = createEngineMemory(requested.memoryBytes);
-  const { handle, port } = await bindPort(requested.host, requested.port);
-  const settings = { ...requested, port };
-  const counters = Counters.allocate(settings.threads);
-  const shared: SharedState = { settings, memory, counters, flushes: new SharedArrayBuffer(4) };
+  const bindings: Binding[] = [];
+  for (const endpoint of requested.endpoints) bindings.push(await bind(endpoint, requested.socketMode));
+  const settings = { ...requested, endpoints: bindings.map(({ endpoint }) => endpoint) };
+  const shared = createSharedState(settings);
 
   const main = new ServerThread(shared, 0);
-  await main.listen(settings.threads === 1 ? handle : { fd: handle.fd }).catch((error) => {
-    throw listenError(settings.host, port, error.code);
-  });
+  const sockets = bindings.flatMap(({ endpoint, handle }) => (handle ? [{ endpoint, fd: handle.fd }] : []));
   const workers = Array.from({ length: settings.threads - 1 }, (_, index) =>
-    startWorker({ shared, number: index + 1, descriptor: handle.fd }),
+    startWorker({ shared, number: index + 1, sockets }),
   );
   const allAnswer = (): Promise<unknown> => Promise.all(workers.map((worker) => once(worker, 'message')));
+  const order = (message: 'listen' | 'stop'): Promise<unknown> => {
+    for (const worker of workers) worker.postMessage(message);
+    return allAnswer();
+  };
+  // No client comes in before every thread is there, since some commands wait for an answer from each.
   await allAnswer();
+  for (const binding of bindings) await serveOn(main, binding);
+  await order('listen');
 
   return {
-    port,
+    endpoints: settings.endpoints,
     async stop() {
       main.stop();
-      for (const worker of workers) worker.postMessage('stop');
-      await allAnswer();
+      await order('stop');
+      for (const { transport, address } of settings.endpoints) {
+        if (transport === 'unix') rmSync(address, { force: true });
+      }
     },
   };
+}
+
+export function createSharedState(settings: ServerSettings): SharedState {
+  return {
+    settings,
+    memory: createEngineMemory(settings.memoryBytes),
+    counters: Counters.allocate(settings.threads),
+    flushes: new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT),
+    leaseTimes: LeaseLimit.allocate(),
+  };
+}
+
+async function serveOn(thread: ServerThread, { endpoint, handle, datagrams }: Binding): Promise<void> {
+  if (datagrams) thread.serveDatagrams(endpoint, datagrams);
+  if (!handle) return;
+  await thread.listen(endpoint, thread.shared.settings.threads === 1 ? handle : { fd: handle.fd }).catch((error) => {
+    throw listenError(endpoint.address, endpoint.port, error.code);
+  });
 }
 
 function startWorker(workerData: WorkerData): Worker {

@@ -1,11 +1,37 @@
 import type { EngineMemory } from '../engine/memory.js';
+import type { TlsSettings } from '../transport/inbound/tls.js';
+import type { Account } from './accounts.js';
+
+/** Where the server listens, and what it speaks there. */
+export interface Endpoint {
+  readonly protocol: 'memcached';
+  readonly transport: 'tcp' | 'tls' | 'udp' | 'unix';
+  /** A host, or the path of a Unix socket. Once it is bound, a host is an IP address and a port is never 0. */
+  readonly address: string;
+  readonly port: number;
+}
 
 export interface ServerSettings {
-  readonly host: string;
-  readonly port: number;
+  readonly endpoints: readonly Endpoint[];
+  readonly tls: TlsSettings | undefined;
+  /** With any, every client must log in. */
+  readonly accounts: readonly Account[];
+  /** The permissions of a Unix socket. */
+  readonly socketMode: number;
+  readonly backlog: number;
+  readonly maxConnections: number;
+  /** 0 for none. */
+  readonly idleTimeoutMs: number;
   readonly memoryBytes: number;
   readonly threads: number;
   readonly maxValueBytes: number;
+  readonly evicts: boolean;
+  /** The least time between two leases on one key, or 0 for no limit. */
+  readonly leaseIntervalMs: number;
+  /** Which of memcached's protocols clients may use. */
+  readonly dialect: 'auto' | 'ascii' | 'binary';
+  readonly allows: Readonly<Record<'flush' | 'dump' | 'watch' | 'shutdown', boolean>>;
+  readonly verbosity: number;
   /** The package's version. */
   readonly version: string;
 }
@@ -17,4 +43,5 @@ export interface SharedState {
   readonly counters: SharedArrayBuffer;
   /** One word: how many `flush_all` commands there have been. */
   readonly flushes: SharedArrayBuffer;
+  readonly leaseTimes: SharedArrayBuffer;
 }

@@ -1,54 +1,85 @@
+import type { Socket as DatagramSocket } from 'node:dgram';
 import type { Socket } from 'node:net';
+import { messageOf } from '../core/errors.js';
 import { Region } from '../core/region.js';
 import { Engine } from '../engine/engine.js';
 import { Sweeper } from '../engine/sweeper.js';
-import { Topic, TopicId } from '../engine/topic.js';
 import { Output } from '../protocol/output.js';
 import { BUDGET_LIMITS, BufferBudget } from '../transport/inbound/budget.js';
 import { BufferPool } from '../transport/inbound/buffers.js';
 import { Connection, type ConnectionHost, Traffic } from '../transport/inbound/connection.js';
+import { DatagramService } from '../transport/inbound/datagrams.js';
 import { Listener } from '../transport/inbound/listener.js';
-import type { Peer, Session } from '../transport/inbound/session.js';
+import { TlsTerminator } from '../transport/inbound/tls.js';
+import { type ClientFacts, Clients } from './clients.js';
 import { Counter, Counters } from './counters.js';
-import { TextService } from './memcached/text-service.js';
-import { TextSession } from './memcached/text-session.js';
-import type { SharedState } from './settings.js';
-
-/** A thread accepts while it has at most this many times the connections of the least loaded one. */
-const CONNECTION_SLACK = 1.125;
+import type { Frontend, ThreadContext } from './frontend.js';
+import { Inquiries } from './inquiries.js';
+import { Level, type Log, openLog } from './log.js';
+import { MemcachedFrontend } from './memcached/frontend.js';
+import type { Endpoint, SharedState } from './settings.js';
 
 /** One of a server's threads, the main one included: its handle on the engine, its listeners and its connections. */
-export class ServerThread implements ConnectionHost {
+export class ServerThread implements ConnectionHost, ThreadContext {
   readonly output = new Output();
   readonly pool = new BufferPool();
   readonly budget = new BufferBudget(BUDGET_LIMITS);
+  readonly shared: SharedState;
+  readonly engine: Engine;
   readonly counters: Counters;
+  readonly log: Log;
+  readonly listClients: () => Promise<ClientFacts[][]>;
+  readonly reloadCertificates: () => Promise<(string | undefined)[]>;
   readonly #input = Region.allocate(Traffic.ReadBytes);
-  readonly #text: TextService;
+  readonly #frontends: Partial<Record<Endpoint['protocol'], Frontend>>;
   readonly #sweeper: Sweeper;
-  readonly #loadChanges: Topic<null>;
+  readonly #clients: Clients;
+  readonly #tls: TlsTerminator | undefined;
   readonly #listeners: Listener[] = [];
-  readonly #sockets = new Set<Socket>();
+  readonly #datagramSockets: DatagramSocket[] = [];
   #isStopping = false;
 
   constructor(shared: SharedState, number: number) {
-    const engine = new Engine(shared.memory);
+    const { settings, memory } = shared;
+    this.shared = shared;
+    this.engine = new Engine(memory);
     this.counters = new Counters(shared.counters, number);
-    this.#text = new TextService(shared, engine, this.counters, this.output);
-    this.#sweeper = new Sweeper(engine);
-    this.#loadChanges = new Topic(shared.memory, TopicId.Connections);
-    this.#loadChanges.subscribe(() => this.#takeTurn());
+    this.log = openLog(settings.verbosity);
+    this.#sweeper = new Sweeper(this.engine);
+    this.#clients = new Clients(settings, this.engine, this.counters, this.log, () => this.#takeTurn());
+    const logFailure = (reason: string): void => this.log(Level.Problem, `a TLS handshake failed: ${reason}`);
+    this.#tls = settings.tls && new TlsTerminator(settings.tls, logFailure);
+    const inquiries = new Inquiries(memory, number, settings.threads);
+    this.listClients = inquiries.define('clients', () => this.#clients.list());
+    this.reloadCertificates = inquiries.define('certificates', () => this.#reloadOwnCertificate());
+    this.#frontends = { memcached: new MemcachedFrontend(this) };
   }
 
-  async listen(socket: { readonly fd: number }): Promise<void> {
-    const openSession = (peer: Peer): Session => new TextSession(this.#text, peer);
-    const listener = await Listener.open(socket, this.#input.bytes, (accepted, descriptor) => {
+  async listen(endpoint: Endpoint, socket: { readonly fd: number }): Promise<void> {
+    const frontend = this.#frontends[endpoint.protocol] as Frontend;
+    const openSession = frontend.openSession.bind(frontend);
+    const isSecure = endpoint.transport === 'tls';
+    const accept = (accepted: Socket, descriptor: number): ((length: number) => void) => {
       const connection = new Connection(accepted, descriptor, this, openSession);
-      this.#track(accepted);
-      return (length) => connection.receive(this.#input, length);
+      const record = this.#clients.register(accepted, endpoint);
+      return (length) => {
+        connection.receive(this.#input, length);
+        record.heardAt = this.engine.now;
+      };
+    };
+    const listener = await Listener.open(socket, this.#input.bytes, accept, {
+      backlog: this.shared.settings.backlog,
+      tls: isSecure ? this.#tls : undefined,
+      admit: (accepted) => this.#clients.admit(accepted, isSecure ? '' : frontend.refusal),
     });
     this.#listeners.push(listener);
     this.#takeTurn();
+  }
+
+  serveDatagrams(endpoint: Endpoint, socket: DatagramSocket): void {
+    const frontend = this.#frontends[endpoint.protocol] as Frontend;
+    new DatagramService(socket, this, (peer) => frontend.openSession(peer));
+    this.#datagramSockets.push(socket);
   }
 
   countRead(bytes: number): void {
@@ -61,6 +92,7 @@ export class ServerThread implements ConnectionHost {
 
   countDropped(): void {
     this.counters.add(Counter.DroppedConnections);
+    this.log(Level.Problem, 'dropped a connection that held buffers which others needed');
   }
 
   /** Stops accepting and closes every connection. Replies that the kernel has taken are still delivered. */
@@ -68,28 +100,21 @@ export class ServerThread implements ConnectionHost {
     this.#isStopping = true;
     this.#takeTurn();
     this.#sweeper.stop();
-    for (const socket of this.#sockets) socket.destroy();
+    this.#clients.closeAll();
+    for (const socket of this.#datagramSockets) socket.close();
   }
 
-  #track(socket: Socket): void {
-    this.#sockets.add(socket);
-    this.counters.add(Counter.Connections);
-    this.#countOpen(1);
-    socket.on('close', () => {
-      this.#sockets.delete(socket);
-      this.#countOpen(-1);
-    });
-  }
-
-  #countOpen(change: number): void {
-    this.counters.add(Counter.OpenConnections, change);
-    this.#loadChanges.publish(null);
-  }
-
-  /** Every thread looks again after every change, so the least loaded one always ends up accepting. */
   #takeTurn(): void {
-    const least = Math.min(...this.counters.byThread(Counter.OpenConnections));
-    const hasTurn = this.counters.own(Counter.OpenConnections) <= least * CONNECTION_SLACK;
-    for (const listener of this.#listeners) listener.setAccepting(hasTurn && !this.#isStopping);
+    const accepts = this.#clients.hasTurn && !this.#isStopping;
+    for (const listener of this.#listeners) listener.setAccepting(accepts);
+  }
+
+  #reloadOwnCertificate(): string | undefined {
+    try {
+      this.#tls?.reload();
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
   }
 }

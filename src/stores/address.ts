@@ -29,6 +29,8 @@ export interface ServerAddress extends HostAndPort {
   readonly name?: string;
   readonly database: number;
   readonly tls?: TlsFiles;
+  /** The path of a Unix socket, which is used in place of the host and port. */
+  readonly socket?: string;
   /** More nodes to ask for a cluster's layout. */
   readonly seeds: readonly HostAndPort[];
   /** A function, so that an address can be logged or serialised without its password. */
@@ -45,7 +47,8 @@ const PLACEMENT = ['weight', 'name'];
 const TLS_FILES = ['ca', 'cert', 'key'];
 
 const SCHEMES: Record<string, Scheme | undefined> = {
-  'memcached:': { kind: 'memcached', port: 11211, parameters: PLACEMENT },
+  'memcached:': { kind: 'memcached', port: 11211, parameters: [...PLACEMENT, 'socket'] },
+  'memcacheds:': { kind: 'memcached', port: 11211, parameters: [...PLACEMENT, ...TLS_FILES] },
   'redis:': { kind: 'redis', port: 6379, parameters: PLACEMENT },
   'rediss:': { kind: 'redis', port: 6379, parameters: [...PLACEMENT, ...TLS_FILES] },
   'redis-cluster:': { kind: 'redis-cluster', port: 6379, parameters: [...PLACEMENT, 'seed'] },
@@ -61,24 +64,29 @@ export function parseServerUrl(url: string, field: string): ServerAddress {
   const parsed = typeof url === 'string' && URL.canParse(url.trim()) ? new URL(url.trim()) : undefined;
   const scheme = parsed && SCHEMES[parsed.protocol];
   if (!parsed || !scheme) {
-    const schemes = 'memcached://, redis://, rediss://, redis-cluster://, rediss-cluster:// or memory:';
+    const schemes = 'memcached://, memcacheds://, redis://, rediss://, redis-cluster://, rediss-cluster:// or memory:';
     throw invalid(field, `must be a URL such as memcached://127.0.0.1:11211, beginning with ${schemes}`);
   }
   if (parsed.hash) throw invalid(field, `has a # in it; ${ESCAPE_ADVICE}`);
   checkParameters(parsed, scheme, field);
   const { host, port } = scheme.kind === 'memory' ? noHost(parsed, field) : hostOf(parsed, scheme, field);
   const database = databaseOf(parsed, scheme, field);
-  const credentials = credentialsOf(parsed, scheme, field);
+  const credentials = credentialsOf(parsed, field);
+  const socket = socketOf(parsed, field);
   const origin = `${parsed.protocol}//${formatHostAndPort({ host: host.toLowerCase().replace(/\.$/, ''), port })}`;
   return {
     kind: scheme.kind,
     host,
     port,
-    label: scheme.kind === 'memory' ? 'memory:' : origin + (database === 0 ? '' : `/${database}`),
+    label:
+      scheme.kind === 'memory'
+        ? 'memory:'
+        : origin + (database === 0 ? '' : `/${database}`) + (socket ? `?socket=${socket}` : ''),
     weight: weightOf(parsed, field),
-    name: parsed.searchParams.get('name') ?? undefined,
+    name: parsed.searchParams.get('name') ?? socket,
+    socket,
     database,
-    tls: parsed.protocol.startsWith('rediss') ? tlsFilesOf(parsed, field) : undefined,
+    tls: scheme.parameters.includes('cert') ? tlsFilesOf(parsed, field) : undefined,
     seeds: parsed.searchParams.getAll('seed').map((seed) => seedOf(seed, scheme, field)),
     credentials: () => credentials,
   };
@@ -133,14 +141,19 @@ function databaseOf({ pathname }: URL, scheme: Scheme, field: string): number {
   return Number(digits);
 }
 
-function credentialsOf({ username, password }: URL, scheme: Scheme, field: string): Credentials | undefined {
+function credentialsOf({ username, password }: URL, field: string): Credentials | undefined {
   if (!username && !password) return undefined;
-  if (scheme.kind === 'memcached') throw invalid(field, 'has credentials, which only Redis URLs take');
   try {
     return { username: decodeURIComponent(username) || undefined, password: decodeURIComponent(password) };
   } catch {
     throw invalid(field, `has a stray % in its credentials; ${ESCAPE_ADVICE}`);
   }
+}
+
+function socketOf({ searchParams, host }: URL, field: string): string | undefined {
+  const path = searchParams.get('socket') ?? undefined;
+  if (path === undefined || host === 'localhost') return path;
+  throw invalid(field, 'must give a socket as memcached://localhost?socket=/path');
 }
 
 function weightOf({ searchParams }: URL, field: string): number {

@@ -26,15 +26,18 @@ export function openStore(address: ServerAddress, { timeoutMs, window, udp = fal
   const { kind, label } = address;
   const peer = peerOf(address, lookup);
   const options = { timeoutMs, window };
-  if (kind === 'memcached') return new MemcachedStore(peer, options, udp);
+  if (udp && (address.tls || address.socket || address.credentials())) {
+    throw new MemleaseError('INVALID_OPTION', `udp cannot go with TLS, a password or a Unix socket, as ${label} has`);
+  }
+  if (kind === 'memcached') return new MemcachedStore(peer, address.credentials(), options, udp);
   if (kind === 'memory') throw new MemleaseError('INVALID_OPTION', `${label} is not a server on the network`);
   if (udp) throw new MemleaseError('INVALID_OPTION', `udp needs memcached:// servers, and ${label} is not one`);
   const deployment = kind === 'redis' ? new Standalone(peer, address, options) : new Cluster(peer, address, options);
   return new RedisStore(peer, address, deployment, timeoutMs);
 }
 
-export function peerOf({ host, port, label, tls }: ServerAddress, lookup?: LookupFunction): Peer {
-  return { host, port, label, lookup, tls: tls && (() => readTlsFiles(tls)) };
+export function peerOf({ host, port, socket, label, tls }: ServerAddress, lookup?: LookupFunction): Peer {
+  return { host, port, path: socket, label, lookup, tls: tls && (() => readTlsFiles(tls)) };
 }
 
 function readTlsFiles(files: TlsFiles): Record<string, Buffer> {

@@ -1,21 +1,14 @@
 import { createSocket, type Socket } from 'node:dgram';
 import { type LookupAddress, lookup } from 'node:dns';
 import type { MemleaseError } from '../core/errors.js';
+import { Frame } from '../protocol/memcached/frame.js';
 import { CALL_OVERHEAD_BYTES, type ConnectionOptions, MAX_QUEUED_BYTES } from './connection.js';
 import { Deadline } from './deadline.js';
 import { failureOf, type Peer, unreachable } from './socket.js';
 import type { Sender } from './window.js';
 
-/** memcached's frame: four 16-bit fields before each datagram's payload. */
-const enum Frame {
-  Id = 0,
-  Sequence = 2,
-  Total = 4,
-  Length = 8,
-}
-
-/** A request must fit one datagram, and that must fit an Ethernet frame. */
-export const LONGEST_DATAGRAM_REQUEST = 1400 - Frame.Length;
+/** A request must fit one datagram. */
+export const LONGEST_DATAGRAM_REQUEST = Frame.PayloadBytes;
 /** A longer burst is likely to overflow the receive buffer every time it is sent. */
 const MOST_REPLY_DATAGRAMS = 32;
 const RECEIVE_BUFFER_BYTES = 4 * 2 ** 20;

@@ -7,6 +7,8 @@ import { NO_BYTES } from '../protocol/calls/values.js';
 export interface Peer {
   readonly host: string;
   readonly port: number;
+  /** A Unix socket, which takes the place of the host and port. */
+  readonly path?: string;
   /** Names the server in errors. */
   readonly label: string;
   /** Called for each connection, so that renewed certificates are picked up. */
@@ -39,7 +41,8 @@ export function openSocket(peer: Peer, events: SocketEvents): Socket {
     }
     return true;
   };
-  const options = { host: peer.host, port: peer.port, lookup: peer.lookup, onread: { buffer: readBuffer, callback } };
+  const { host, port, path, lookup } = peer;
+  const options = { host, port, path, lookup, onread: { buffer: readBuffer, callback } };
   const socket = peer.tls ? connectSecurely(peer, options) : connect(options);
   socket.once(peer.tls ? 'secureConnect' : 'connect', () => {
     socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);

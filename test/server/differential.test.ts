@@ -38,7 +38,7 @@ const EDGE_CASES = [
     'cas a 0 0 1',
     'set a 0 0 x noreply',
   ],
-  ...['delete', 'delete a 1', 'delete a 0 0', 'delete a 1 noreply', 'delete a b c d', `delete ${LONG_KEY}`],
+  ...['delete', 'delete a x', 'delete a 0 0', 'delete a x noreply', 'delete a b c d', `delete ${LONG_KEY}`],
   ...['incr a', 'incr a x', 'incr a -1', 'incr a 18446744073709551616', 'touch a', 'touch a x', `touch ${LONG_KEY} 1`],
   ...['mg', 'ms', 'md', 'ma', 'me', 'mz', 'ms a', 'ms a x', 'ms a -1', `mg ${LONG_KEY}`, 'me none', 'mg a Pp Ll'],
   ...['mg a !', 'mg a v v', 'mg a Tx', 'mg a N', 'mg a Cx', 'mg a Fx', 'mg a Mxx', 'mg a Dx', 'mg a Jx', 'mg a q !'],
@@ -69,8 +69,17 @@ describeWith(['memcached'], 'replies beside stock memcached', () => {
     async (seed) => {
       const sides = servers.map(({ port }) => ({ client: new Client(port), seen: new Map<string, string[]>() }));
       const nextRequest = requestMaker(seed);
+      await Promise.all(sides.map(({ client }) => client.ask('flush_all\r\n')));
+      const leased = new Set<string>();
       for (let step = 0; step < 2000; step++) {
         const { key, text, usesLatestCas } = nextRequest();
+        if (/^mg .* N/.test(text)) leased.add(key);
+        // The one intended difference: the classic commands see no placeholder here.
+        for (const named of text.startsWith('m') ? [] : [...leased].filter((one) => text.includes(` ${one}`))) {
+          leased.delete(named);
+          if ((await sides[0].client.ask(`get ${named}\r\n`)) !== 'END\r\n') continue;
+          await Promise.all(sides.map(({ client }) => client.ask(`md ${named}\r\n`)));
+        }
         const [ours, stock] = await Promise.all(
           sides.map(async ({ client, seen }) => {
             const known = seen.get(key) ?? [];

@@ -1,44 +1,8 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { Region } from '../../src/core/region.js';
-import { Engine } from '../../src/engine/engine.js';
-import { createEngineMemory } from '../../src/engine/memory.js';
-import { Progress } from '../../src/protocol/memcached/text-parser.js';
-import { Output } from '../../src/protocol/output.js';
-import { Counters } from '../../src/server/counters.js';
-import { TextService } from '../../src/server/memcached/text-service.js';
 import { SCALE } from '../engine/support.js';
 import { seededRandom } from '../support/random.js';
+import { openService } from './in-process.js';
 import { hit, requestMaker, set, times } from './support.js';
-
-/** The text protocol without sockets, on a clock that only the test moves. */
-function openService(mayContinue = () => true) {
-  const memory = { ...createEngineMemory(4 * 2 ** 20), casBase: 0 };
-  const engine = Object.assign(new Engine(memory), { now: 1000, tick() {} });
-  const shared = { memory, settings: { maxValueBytes: 6000 }, flushes: new SharedArrayBuffer(4) };
-  const output = new Output();
-  const service = new TextService(shared as never, engine, new Counters(Counters.allocate(1), 0), output);
-  const progress = new Progress();
-  let isEnded = false;
-  const peer = { mayContinue: () => !isEnded && mayContinue(), end: () => (isEnded ||= true) };
-
-  /** The replies when `text` arrives in pieces that end at `cuts`. The bytes beyond a cut are there, but garbled. */
-  function feed(text: string, cuts: number[] = []) {
-    const input = new Region(Buffer.alloc(text.length, '\n'));
-    let [at, arrived] = [0, 0];
-    for (const end of [...cuts, text.length]) {
-      input.bytes.write(text.slice(arrived, end), arrived, 'latin1');
-      arrived = end;
-      for (let before = -1; at !== before && at < end && !isEnded; ) {
-        before = at;
-        at = service.serve(input, at, end, progress, peer as never);
-      }
-    }
-    const replies = output.region.bytes.toString('latin1', 0, output.length);
-    output.clear();
-    return isEnded ? `${replies}<closed>` : replies;
-  }
-  return { engine, feed };
-}
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -63,7 +27,7 @@ describe('framing', () => {
         letters[below(letters.length)] = ['', ' ', '\n', '\r', '9', '\0'][below(6)];
       const text = letters.join('');
       const cuts = Array.from({ length: below(300) }, () => below(text.length)).sort((left, right) => left - right);
-      const pieces = openService(() => random() < 0.9).feed(text, cuts);
+      const pieces = openService({}, () => random() < 0.9).feed(text, cuts);
       expect(pieces === openService().feed(text), `seed ${seed}`).toBe(true);
     }
   });

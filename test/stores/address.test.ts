@@ -50,7 +50,7 @@ describe('parseServerUrl', () => {
     ['redis://', 'one host'],
     ['memcached://a,b', 'one host'],
     ['memcached://cache:0', 'port'],
-    ['memcached://app:secret@cache', 'credentials'],
+    ['memcached://cache?socket=/run/cache.sock', 'localhost'],
     ['memcached://cache/1', 'no databases'],
     ['memcached://cache?weight=0', 'weight'],
     ['memcached://cache?weight=1.5', 'weight'],

@@ -95,12 +95,16 @@ export async function retrying<T>(call: () => Promise<T>) {
   return ((await eventually(wrapped, 'a call to get through')) as T[])[0];
 }
 
-/** A server that answers each write it receives with the next of `replies`. */
+/** A server that answers each write it receives, but for the greeting, with the next of `replies`. */
 export async function startScripted(replies: string[], scheme = 'memcached') {
   const requests: string[] = [];
   const server = createServer((socket) => {
     socket.on('error', () => {});
-    socket.on('data', (bytes) => socket.write(replies[requests.push(bytes.toString('latin1')) - 1] ?? '', 'latin1'));
+    socket.on('data', (bytes) => {
+      const request = bytes.toString('latin1').replace(/^mn N\r\n/, '');
+      if (request.length < bytes.length) socket.write('MN\r\n');
+      if (request !== '') socket.write(replies[requests.push(request) - 1] ?? '', 'latin1');
+    });
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   const { port } = server.address() as AddressInfo;

@@ -36,6 +36,12 @@ export function takeCas(cas: number, request: Request): boolean {
   return cas >= 0;
 }
 
+export function takeHoldOff(ttl: number, request: Request): boolean {
+  if (ttl > 0) request.options |= Option.HoldOff;
+  request.holdOffTtl = ttl;
+  return ttl >= 0;
+}
+
 /** Checks the number of tokens, which may be up to `optional` more than `needed`, and notes a last `noreply`. */
 function takeShape(line: Line, request: Request, needed: number, optional = 1): Phrase | undefined {
   if (line.count < needed || line.count > needed + optional) return ERRORS.unknownCommand;
@@ -87,9 +93,8 @@ export const parseDelete: LineParser = (line, request) => {
   request.command = Command.Delete;
   const error = takeShape(line, request, 2, 2);
   if (error !== undefined) return error;
-  // Old clients send a hold-off time, which must be 0.
   const holdOffs = line.count - (request.has(Option.Quiet) ? 3 : 2);
-  if (holdOffs > 1 || (holdOffs === 1 && !line.is(2, '0'))) return ERRORS.badDelete;
+  if (holdOffs > 1 || (holdOffs === 1 && !takeHoldOff(line.integer(2), request))) return ERRORS.badDelete;
   return takeKey(line, request);
 };
 

@@ -1,6 +1,6 @@
 import { Region } from '../../core/region.js';
 import type { Phrase } from '../output.js';
-import { type LineParser, takeCas, takeClientFlags, takeKey, takeValueLength } from './classic.js';
+import { type LineParser, takeCas, takeClientFlags, takeHoldOff, takeKey, takeValueLength } from './classic.js';
 import { ERRORS } from './errors.js';
 import { type Line, parseUnsigned64 } from './line.js';
 import { Command, Limit, Mode, Option, type Request } from './request.js';
@@ -10,6 +10,7 @@ export const enum Flag {
   CompareCas = 0x43, // C
   Delta = 0x44, // D
   SetClientFlags = 0x46, // F
+  HoldOff = 0x48, // H
   Invalidate = 0x49, // I
   Initial = 0x4a, // J
   ProxyPath = 0x4c, // L
@@ -114,6 +115,9 @@ function takeArgument(flag: Flag, line: Line, token: number, request: Request): 
       return takeCas(line.integer(token, 1), request) ? undefined : ERRORS.badToken;
     case Flag.SetClientFlags:
       return takeClientFlags(line.integer(token, 1), request);
+    case Flag.HoldOff:
+      if (request.command !== Command.MetaDelete) return ERRORS.invalidFlag;
+      return takeHoldOff(line.integer(token, 1), request) ? undefined : ERRORS.badToken;
     case Flag.Opaque:
       return line.lengthOf(token) > Limit.OpaqueBytes ? ERRORS.opaqueTooLong : undefined;
     case Flag.Mode:
@@ -194,7 +198,8 @@ export const parseMetaDebug: LineParser = (line, request) => {
   return line.count > 2 && line.is(2, 'b') && decodeKey(line, request) !== undefined ? ERRORS.badFormat : undefined;
 };
 
-export const parseMetaNoop: LineParser = (_line, request) => {
+export const parseMetaNoop: LineParser = (line, request) => {
   request.command = Command.MetaNoop;
+  if (line.count > 1 && line.is(1, 'N')) request.options |= Option.Vivify;
   return undefined;
 };

@@ -64,6 +64,10 @@ export const enum Option {
   Base64 = 1 << 10,
   /** `N` came after `T`, so its TTL is the one that a new item keeps. */
   VivifyIsLater = 1 << 11,
+  /** A delete that keeps the key from being added or leased for `holdOffTtl`. */
+  HoldOff = 1 << 12,
+  /** A binary get that asks for its key back. */
+  ReturnKey = 1 << 13,
 }
 
 const NO_BYTES = Region.allocate(0);
@@ -91,6 +95,7 @@ export class Request {
   ttl = 0;
   vivifyTtl = 0;
   recacheTtl = 0;
+  holdOffTtl = 0;
   cas = 0;
   delta = 0n;
   initial = 0n;
@@ -99,6 +104,10 @@ export class Request {
   flagsEnd = 0;
   words: readonly string[] = [];
   error: Phrase | undefined = undefined;
+  /** A binary reply repeats the first two, and has `status` in place of `error`. */
+  opcode = 0;
+  opaque = 0;
+  status = 0;
 
   has(options: number): boolean {
     return (this.options & options) !== 0;

@@ -1,4 +1,6 @@
 import { lineEnd, Parse, ReplyList } from '../../protocol/calls/reply.js';
+import type { Credentials } from '../../stores/address.js';
+import { withLogin } from '../../stores/memcached/greeting.js';
 import { peerOf } from '../../stores/open.js';
 import type { ConnectionOptions } from '../../transport/connection.js';
 import { Link } from '../../transport/link.js';
@@ -19,8 +21,8 @@ class LineParser extends ReplyList<string> {
 class TextLink extends Link implements ServerLink {
   readonly #peer: Peer;
 
-  constructor(peer: Peer, options: ConnectionOptions) {
-    super(peer, options);
+  constructor(peer: Peer, options: ConnectionOptions, credentials: Credentials | undefined) {
+    super(peer, withLogin(options, peer, credentials));
     this.#peer = peer;
   }
 
@@ -32,7 +34,7 @@ class TextLink extends Link implements ServerLink {
 
 export const memcachedDialect: Dialect = {
   kind: 'memcached',
-  openLink: (address, options) => new TextLink(peerOf(address), options),
+  openLink: (address, options) => new TextLink(peerOf(address), options, address.credentials()),
   openBatch: (link, output) => new TextBatch(link, output),
   openSession: (front, client, peer) => new TextSession(front, client, peer),
 };

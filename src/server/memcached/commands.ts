@@ -3,17 +3,18 @@ import { Mutation } from '../../engine/context.js';
 import { Draft, draftOf } from '../../engine/draft.js';
 import type { Engine } from '../../engine/engine.js';
 import { type Item, Mark } from '../../engine/item.js';
-import { type Key, Keys } from '../../engine/key.js';
-import type { ItemReader, Shard } from '../../engine/shard.js';
+import type { Key } from '../../engine/key.js';
+import type { Shard } from '../../engine/shard.js';
 import { parseUnsigned64 } from '../../protocol/memcached/line.js';
 import { Outcome } from '../../protocol/memcached/replies.js';
-import { Mode, Option, type Request } from '../../protocol/memcached/request.js';
+import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
 import { Counter, type Counters } from '../counters.js';
 import type { SharedState } from '../settings.js';
 import { expiryAfter, expiryOf } from './expiry.js';
+import { Flusher } from './flusher.js';
+import type { HitWriter } from './hit-writer.js';
 import { Invalidations } from './invalidations.js';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+import { HOLD_OFF_MARKS, isHoldOff, LEASE_MARKS } from './placeholders.js';
 
 /** What a command that ended `Done` left in the cache. The next command overwrites it. */
 export class Result {
@@ -28,35 +29,37 @@ export class Result {
 export class CacheCommands {
   readonly result = new Result();
   readonly invalidations: Invalidations;
+  readonly flusher: Flusher;
   readonly #engine: Engine;
   readonly #counters: Counters;
   readonly #maxValueBytes: number;
-  readonly #flushes: Int32Array;
+  /** Without evictions, every item is pinned. */
+  readonly #pin: Mark;
   readonly #draft = new Draft();
   readonly #digits = Region.allocate(20);
-  #flushTimer: NodeJS.Timeout | undefined;
 
   constructor(shared: SharedState, engine: Engine, counters: Counters) {
     this.invalidations = new Invalidations(shared.memory);
     this.#engine = engine;
     this.#counters = counters;
     this.#maxValueBytes = shared.settings.maxValueBytes;
-    this.#flushes = new Int32Array(shared.flushes);
+    this.#pin = shared.settings.evicts ? Mark.None : Mark.Pinned;
+    this.flusher = new Flusher(shared, engine, counters, this.invalidations);
   }
 
-  get(key: Key, reader: ItemReader): boolean {
-    const isHit = this.#engine.shardOf(key).read(key, reader);
+  get(key: Key, writer: HitWriter): boolean {
+    const isHit = this.#engine.shardOf(key).read(key, writer) && writer.hasWritten;
     this.#counters.add(isHit ? Counter.GetHits : Counter.GetMisses);
     return isHit;
   }
 
-  /** With a reader, this is get-and-touch. */
-  touch(request: Request, key: Key, reader?: ItemReader): Outcome {
+  /** With a writer, this is get-and-touch. */
+  touch(request: Request, key: Key, writer?: HitWriter): Outcome {
     const shard = this.#lock(key);
-    const item = shard.find(key);
+    const item = asSeenBy(request, shard.find(key));
     if (item !== undefined) {
       shard.recordRead(key, item);
-      reader?.take(item);
+      writer?.take(item);
       shard.setExpiry(key, item, expiryOf(request.ttl, this.#engine.now));
     }
     shard.unlock();
@@ -66,9 +69,8 @@ export class CacheCommands {
 
   store(request: Request, key: Key, input: Region): Outcome {
     const shard = this.#lock(key);
-    const outcome = request.has(Option.TooLarge)
-      ? this.#refuse(request, key, shard)
-      : this.#store(request, key, input, shard);
+    const outcome = request.has(Option.TooLarge) ? Outcome.TooLarge : this.#store(request, key, input, shard);
+    if (outcome >= Outcome.TooLarge) this.#dropReplaced(request, key, shard);
     shard.unlock();
     this.#counters.add(outcome === Outcome.TooLarge ? Counter.StoresTooLarge : Counter.Sets);
     if (outcome === Outcome.NoMemory) this.#counters.add(Counter.StoresWithoutMemory);
@@ -95,28 +97,6 @@ export class CacheCommands {
     return outcome;
   }
 
-  /** Empties the cache, now or when `ttl` is up. It replaces any flush that is still waiting, on any thread. */
-  flush(ttl: number): void {
-    this.#counters.add(Counter.Flushes);
-    const number = (Atomics.add(this.#flushes, 0, 1) + 1) | 0;
-    clearTimeout(this.#flushTimer);
-    this.#flushAt(ttl === 0 ? 0 : expiryOf(ttl, this.#engine.now), number);
-  }
-
-  #flushAt(time: number, number: number): void {
-    const delay = time - this.#engine.now;
-    if (delay <= 0) {
-      this.#engine.flush(Keys.CacheSpace);
-      this.invalidations.flushed();
-      return;
-    }
-    const retry = (): void => {
-      this.#engine.tick();
-      if (Atomics.load(this.#flushes, 0) === number) this.#flushAt(time, number);
-    };
-    this.#flushTimer = setTimeout(retry, Math.min(delay, LONGEST_TIMER_MS));
-  }
-
   /** No `finally` goes with this: an exception ends the process, as it must when a change is half made. */
   #lock(key: Key): Shard {
     const shard = this.#engine.shardOf(key);
@@ -125,11 +105,11 @@ export class CacheCommands {
   }
 
   /** A set that fails must not leave the value that it meant to replace. */
-  #refuse(request: Request, key: Key, shard: Shard): Outcome {
+  #dropReplaced(request: Request, key: Key, shard: Shard): void {
     const wouldReplace = request.mode === Mode.Set || request.mode === Mode.Replace;
     const item = wouldReplace ? shard.find(key) : undefined;
-    if (item !== undefined && !failsCas(request, item)) shard.remove(item, Mutation.Deleted, key.hash);
-    return Outcome.TooLarge;
+    if (item === undefined || isHoldOff(item) || failsCas(request, item)) return;
+    shard.remove(item, Mutation.Deleted, key.hash);
   }
 
   #store(request: Request, key: Key, input: Region, shard: Shard): Outcome {
@@ -137,14 +117,21 @@ export class CacheCommands {
     draft.setValue(input, request.valueStart, request.valueLength);
     draft.flags = request.clientFlags;
     draft.expiresAt = expiryOf(request.ttl, this.#engine.now);
-    draft.marks = Mark.None;
+    draft.marks = renewsLease(request) ? LEASE_MARKS : Mark.None;
     const { mode } = request;
     if (mode === Mode.Set && !request.has(Option.CompareCas)) return this.#put(shard, key, draft);
-    const item = shard.find(key);
+    const found = shard.find(key);
+    if (found !== undefined && isHoldOff(found)) return this.#holdOff(request);
+    const item = asSeenBy(request, found);
     if (mode === Mode.Add) return item === undefined ? this.#put(shard, key, draft) : Outcome.NotStored;
     if (mode === Mode.Append || mode === Mode.Prepend) return this.#join(request, key, shard, item);
-    if (request.has(Option.CompareCas)) return this.#swap(request, key, shard, item);
+    if (request.has(Option.CompareCas)) return this.#swap(request, key, shard, found);
     return item === undefined ? Outcome.NotStored : this.#put(shard, key, draft);
+  }
+
+  #holdOff(request: Request): Outcome {
+    this.#counters.add(Counter.HoldOffRefusals);
+    return request.has(Option.CompareCas) ? Outcome.NotFound : Outcome.NotStored;
   }
 
   #swap(request: Request, key: Key, shard: Shard, item: Item | undefined): Outcome {
@@ -181,9 +168,15 @@ export class CacheCommands {
 
   #delete(request: Request, key: Key, shard: Shard): Outcome {
     const item = shard.find(key);
-    if (item === undefined) return Outcome.NotFound;
+    if (item === undefined || isHoldOff(item)) {
+      if (request.has(Option.HoldOff)) this.#putHoldOff(request, key, shard, item?.expiresAt ?? 0);
+      return Outcome.NotFound;
+    }
     if (failsCas(request, item)) return Outcome.Exists;
-    if (!request.has(Option.Invalidate)) shard.remove(item, Mutation.Deleted, key.hash);
+    if (request.has(Option.HoldOff)) {
+      shard.remove(item, Mutation.Deleted, key.hash);
+      this.#putHoldOff(request, key, shard, 0);
+    } else if (!request.has(Option.Invalidate)) shard.remove(item, Mutation.Deleted, key.hash);
     else {
       shard.markStale(item);
       if (request.has(Option.NewTtl)) shard.setExpiry(key, item, expiryOf(request.ttl, this.#engine.now));
@@ -191,9 +184,21 @@ export class CacheCommands {
     return Outcome.Done;
   }
 
+  /** A later delete never shortens a hold-off. */
+  #putHoldOff(request: Request, key: Key, shard: Shard, earlierEnd: number): void {
+    const draft = this.#draft;
+    draft.length = 0;
+    draft.flags = 0;
+    draft.marks = HOLD_OFF_MARKS;
+    draft.expiresAt = Math.max(earlierEnd, expiryOf(request.holdOffTtl, this.#engine.now));
+    this.#put(shard, key, draft);
+  }
+
   #calculate(request: Request, key: Key, shard: Shard): Outcome {
-    const item = shard.find(key);
+    const found = shard.find(key);
+    const item = asSeenBy(request, found);
     if (item === undefined && !request.has(Option.Vivify)) return Outcome.NotFound;
+    if (found !== undefined && isHoldOff(found)) return this.#holdOff(request);
     let value = request.initial;
     if (item !== undefined) {
       if (item.valueLength === 0 || item.has(Mark.Chained)) return Outcome.NotNumeric;
@@ -217,11 +222,23 @@ export class CacheCommands {
   }
 
   #put(shard: Shard, key: Key, draft: Draft): Outcome {
+    draft.marks |= this.#pin;
     const item = shard.put(key, draft);
     if (item === undefined) return Outcome.NoMemory;
     this.result.cas = item.cas;
     return Outcome.Done;
   }
+}
+
+/** Only the meta commands know of leases. To all others, a key that holds a placeholder holds nothing. */
+function asSeenBy(request: Request, item: Item | undefined): Item | undefined {
+  if (item === undefined || !item.has(Mark.Placeholder)) return item;
+  return request.command >= Command.MetaGet && !isHoldOff(item) ? item : undefined;
+}
+
+/** An empty `ms` with `N`, a flag that memcached ignores there, writes a lease's placeholder anew. */
+function renewsLease(request: Request): boolean {
+  return request.has(Option.Vivify) && request.valueLength === 0;
 }
 
 function failsCas(request: Request, item: Item): boolean {

@@ -1,10 +1,9 @@
 import { Region } from '../../core/region.js';
 import { Draft } from '../../engine/draft.js';
 import type { Engine } from '../../engine/engine.js';
-import { headBytes, type Item, Mark } from '../../engine/item.js';
+import { type Item, Mark } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
 import type { ItemReader, Shard } from '../../engine/shard.js';
-import { sizeClassOf } from '../../engine/size-classes.js';
 import { Byte } from '../../protocol/memcached/line.js';
 import { Flag } from '../../protocol/memcached/meta.js';
 import {
@@ -22,7 +21,10 @@ import { Option, Request } from '../../protocol/memcached/request.js';
 import type { Output } from '../../protocol/output.js';
 import { Counter, type Counters } from '../counters.js';
 import type { CacheCommands } from './commands.js';
+import { slabClassOf } from './dump.js';
 import { expiryAfter, expiryOf } from './expiry.js';
+import type { LeaseLimit } from './lease-limit.js';
+import { isHoldOff } from './placeholders.js';
 import { writeValue } from './value-writer.js';
 
 /** Which of a request's flags its reply answers. Each level includes those before it. */
@@ -41,6 +43,7 @@ export class MetaCommands implements ItemReader {
   readonly #commands: CacheCommands;
   readonly #counters: Counters;
   readonly #output: Output;
+  readonly #leaseLimit: LeaseLimit;
   readonly #placeholder = new Draft();
   #request = new Request();
   #replyStart = 0;
@@ -48,12 +51,14 @@ export class MetaCommands implements ItemReader {
   #expiresAt = 0;
   #wasCreated = false;
   #isDueForRecache = false;
+  #mayLease = true;
 
-  constructor(engine: Engine, commands: CacheCommands, counters: Counters, output: Output) {
+  constructor(engine: Engine, commands: CacheCommands, counters: Counters, output: Output, leaseLimit: LeaseLimit) {
     this.#engine = engine;
     this.#commands = commands;
     this.#counters = counters;
     this.#output = output;
+    this.#leaseLimit = leaseLimit;
     this.#placeholder.marks = Mark.Placeholder;
   }
 
@@ -77,9 +82,9 @@ export class MetaCommands implements ItemReader {
     this.#output.endLine();
   }
 
-  /** Writes nothing for a stale item, whose lease can only be given out under the lock. */
+  /** Writes nothing for a hold-off, or for a stale item, whose lease can only be given out under the lock. */
   take(item: Item): void {
-    if (!item.has(Mark.Stale)) this.#writeHit(this.#request, item, false);
+    if (!item.has(Mark.Stale) && !isHoldOff(item)) this.#writeHit(this.#request, item, false);
   }
 
   discard(): void {
@@ -125,7 +130,7 @@ export class MetaCommands implements ItemReader {
   #describe(item: Item): string {
     const ttl = item.expiresAt === Number.POSITIVE_INFINITY ? -1 : secondsOf(item.expiresAt - this.#engine.now);
     const history = `la=${this.#idleSeconds(item)} cas=${item.cas} fetch=${item.wasRead ? 'yes' : 'no'}`;
-    return ` exp=${ttl} ${history} cls=${sizeClassOf(headBytes(item.shape)) + 1} size=${item.bytes}`;
+    return ` exp=${ttl} ${history} cls=${slabClassOf(item)} size=${item.bytes}`;
   }
 
   #idleSeconds(item: Item): number {
@@ -135,13 +140,20 @@ export class MetaCommands implements ItemReader {
   #getLocked(request: Request, key: Key, shard: Shard): boolean {
     const { now } = this.#engine;
     let item = shard.find(key);
+    if (item !== undefined && isHoldOff(item)) return false;
+    const nextLeaseAt = this.#leaseLimit.nextLeaseAt(key);
+    this.#mayLease = nextLeaseAt <= now;
     const creates = item === undefined && request.has(Option.Vivify);
     if (creates) {
-      this.#placeholder.expiresAt = expiryAfter(request, 0, true, now);
+      // Within the limit the placeholder is nobody's, and makes readers wait until the next lease is due.
+      const expiresAt = expiryAfter(request, 0, true, now);
+      this.#placeholder.expiresAt = this.#mayLease ? expiresAt : Math.min(expiresAt, nextLeaseAt);
       item = shard.put(key, this.#placeholder);
     }
     if (item === undefined) return false;
-    if (this.#writeHit(request, item, creates)) shard.setLeaseState(item, (item.shape & Mark.LeaseState) | Mark.Leased);
+    const wins = this.#writeHit(request, item, creates);
+    if (wins) this.#leaseLimit.record(key, now);
+    if (wins || creates) shard.setLeaseState(item, (item.shape & Mark.LeaseState) | Mark.Leased);
     if (creates) return true;
     if (!request.has(Option.NoBump)) shard.recordRead(key, item);
     if (request.has(Option.NewTtl)) shard.setExpiry(key, item, expiryOf(request.ttl, now));
@@ -157,8 +169,10 @@ export class MetaCommands implements ItemReader {
     this.#wasCreated = wasCreated;
     this.#isDueForRecache = false;
     this.#writeFlags(request, Detail.Item, item);
-    const wins = !item.has(Mark.Leased) && (wasCreated || this.#isDueForRecache || item.has(Mark.Stale));
-    if (item.has(Mark.Leased)) writeFlag(output, Flag.Taken);
+    const isDue = !item.has(Mark.Leased) && (wasCreated || this.#isDueForRecache || item.has(Mark.Stale));
+    const wins = isDue && this.#mayLease;
+    if (isDue !== wins) this.#counters.add(Counter.LeasesWithheld);
+    if (item.has(Mark.Leased) || isDue !== wins) writeFlag(output, Flag.Taken);
     if (item.has(Mark.Stale)) writeFlag(output, Flag.Stale);
     if (wins) writeFlag(output, Flag.Won);
     output.endLine();

@@ -1,24 +1,20 @@
 import type { Engine } from '../../engine/engine.js';
 import { Keys } from '../../engine/key.js';
-import { CHUNKS_PER_PAGE } from '../../engine/size-classes.js';
+import { CHUNKS_PER_PAGE, GROWTH } from '../../engine/size-classes.js';
 import { classUsageOf, statisticsOf } from '../../engine/statistics.js';
 import { PROTOCOL_VERSION } from '../../protocol/memcached/replies.js';
-import { Counter, type Counters } from '../counters.js';
-import type { ServerSettings } from '../settings.js';
+import { Counter } from '../counters.js';
+import { describeEndpoint } from '../endpoints.js';
+import type { ThreadContext } from '../frontend.js';
+import type { Endpoint, ServerSettings } from '../settings.js';
 
 export type Stats = Record<string, string | number>;
-
-export interface StatsSource {
-  readonly settings: ServerSettings;
-  readonly engine: Engine;
-  readonly counters: Counters;
-}
 
 export function versionOf(settings: ServerSettings): string {
   return `${PROTOCOL_VERSION} memlease-${settings.version}`;
 }
 
-function generalStats({ settings, engine, counters }: StatsSource): Stats {
+function generalStats({ shared: { settings }, engine, counters }: ThreadContext): Stats {
   const total = (counter: Counter): number => counters.total(counter);
   const memory = statisticsOf(engine, Keys.CacheSpace);
   const cpu = process.cpuUsage();
@@ -31,8 +27,11 @@ function generalStats({ settings, engine, counters }: StatsSource): Stats {
     pointer_size: 64,
     rusage_user: (cpu.user / 1e6).toFixed(6),
     rusage_system: (cpu.system / 1e6).toFixed(6),
+    max_connections: settings.maxConnections,
     curr_connections: total(Counter.OpenConnections),
     total_connections: total(Counter.Connections),
+    rejected_connections: total(Counter.RejectedConnections),
+    idle_kicks: total(Counter.IdleKicks),
     dropped_connections: total(Counter.DroppedConnections),
     cmd_get: total(Counter.GetHits) + total(Counter.GetMisses),
     cmd_set: total(Counter.Sets),
@@ -54,9 +53,16 @@ function generalStats({ settings, engine, counters }: StatsSource): Stats {
     touch_misses: total(Counter.TouchMisses),
     store_too_large: total(Counter.StoresTooLarge),
     store_no_memory: total(Counter.StoresWithoutMemory),
+    leases_withheld: total(Counter.LeasesWithheld),
+    hold_off_refusals: total(Counter.HoldOffRefusals),
+    auth_cmds: total(Counter.Logins),
+    auth_errors: total(Counter.FailedLogins),
     bytes_read: total(Counter.BytesRead),
     bytes_written: total(Counter.BytesWritten),
     limit_maxbytes: settings.memoryBytes,
+    // Clients past the limit are refused, so the server never stops listening.
+    accepting_conns: 1,
+    listen_disabled_num: 0,
     threads: settings.threads,
     bytes: memory.itemBytes,
     page_bytes: memory.pageBytes,
@@ -70,20 +76,45 @@ function generalStats({ settings, engine, counters }: StatsSource): Stats {
   };
 }
 
-function settingsStats({ settings }: StatsSource): Stats {
+function settingsStats({ shared: { settings } }: ThreadContext): Stats {
+  const { allows, tls } = settings;
+  const endpoints = settings.endpoints.filter(({ protocol }) => protocol === 'memcached');
+  const on = (...transports: string[]): Endpoint[] =>
+    endpoints.filter(({ transport }) => transports.includes(transport));
+  const yesOrNo = (holds: boolean): string => (holds ? 'yes' : 'no');
   return {
     maxbytes: settings.memoryBytes,
-    tcpport: settings.port,
-    inter: settings.host,
-    evictions: 'on',
+    maxconns: settings.maxConnections,
+    tcpport: on('tcp', 'tls')[0]?.port ?? 0,
+    udpport: on('udp')[0]?.port ?? 0,
+    inter:
+      on('tcp', 'tls')
+        .map(({ address }) => address)
+        .join(',') || 'NULL',
+    verbosity: settings.verbosity,
+    evictions: settings.evicts ? 'on' : 'off',
+    domain_socket: on('unix')[0]?.address ?? 'NULL',
+    umask: settings.socketMode.toString(8),
+    shutdown_command: yesOrNo(allows.shutdown),
+    growth_factor: GROWTH,
     num_threads: settings.threads,
     cas_enabled: 'yes',
+    tcp_backlog: settings.backlog,
+    binding_protocol: settings.dialect === 'auto' ? 'auto-negotiate' : settings.dialect,
+    auth_enabled_sasl: yesOrNo(settings.accounts.length > 0),
+    auth_enabled_ascii: yesOrNo(settings.accounts.length > 0),
     item_size_max: settings.maxValueBytes,
-    flush_enabled: 'yes',
+    maxconns_fast: 'yes',
+    lru_crawler: 'yes',
+    flush_enabled: yesOrNo(allows.flush),
+    dump_enabled: yesOrNo(allows.dump),
+    idle_timeout: settings.idleTimeoutMs / 1000,
+    lease_interval: settings.leaseIntervalMs / 1000,
+    ssl_enabled: yesOrNo(tls !== undefined),
   };
 }
 
-function slabStats({ engine }: StatsSource): Stats {
+function slabStats({ engine }: ThreadContext): Stats {
   const stats: Stats = {};
   let activeClasses = 0;
   for (const [sizeClass, { chunkBytes, pages, freeChunks }] of classUsageOf(engine.shards).entries()) {
@@ -103,15 +134,49 @@ function slabStats({ engine }: StatsSource): Stats {
   return { ...stats, active_slabs: activeClasses, total_malloced: statisticsOf(engine, Keys.CacheSpace).pageBytes };
 }
 
-function threadStats({ counters }: StatsSource): Stats {
+/** Eviction ignores classes, so memcached's figures on ages and victims have no meaning by class. */
+function itemStats({ engine }: ThreadContext): Stats {
+  const stats: Stats = {};
+  for (const [sizeClass, { pages, freeChunks }] of classUsageOf(engine.shards).entries()) {
+    if (pages > 0) stats[`items:${sizeClass + 1}:number`] = pages * CHUNKS_PER_PAGE[sizeClass] - freeChunks;
+  }
+  return stats;
+}
+
+export function hasPages(engine: Engine, slabClass: number): boolean {
+  return classUsageOf(engine.shards)[slabClass - 1]?.pages > 0;
+}
+
+/** memcached numbers them by their descriptors. Here the numbers mean nothing beyond one reply. */
+async function connectionStats({ shared, listClients }: ThreadContext): Promise<Stats> {
+  const listeners = shared.settings.endpoints.map((endpoint) => ({
+    addr: describeEndpoint(endpoint),
+    state: 'conn_listening',
+  }));
+  const clients = (await listClients()).flat().map(({ address, endpoint, idleSeconds }) => ({
+    addr: address,
+    listen_addr: endpoint,
+    state: 'conn_waiting',
+    secs_since_last_cmd: idleSeconds,
+  }));
+  const facts = [...listeners, ...clients].flatMap((connection, number) =>
+    Object.entries(connection).map(([name, value]) => [`${number}:${name}`, value]),
+  );
+  return Object.fromEntries(facts);
+}
+
+function threadStats({ counters }: ThreadContext): Stats {
   const counts = counters.byThread(Counter.OpenConnections);
   return Object.fromEntries(counts.map((count, thread) => [`${thread}:curr_connections`, count]));
 }
 
 /** By the word after `stats`. */
-export const STATS_GROUPS: ReadonlyMap<string, (source: StatsSource) => Stats> = new Map([
+export const STATS_GROUPS = new Map<string, (thread: ThreadContext) => Stats | Promise<Stats>>([
   ['', generalStats],
   ['settings', settingsStats],
   ['slabs', slabStats],
+  ['items', itemStats],
+  ['sizes', () => ({ sizes_status: 'disabled' })],
+  ['conns', connectionStats],
   ['threads', threadStats],
 ]);

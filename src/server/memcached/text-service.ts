@@ -1,40 +1,35 @@
 import type { Region } from '../../core/region.js';
-import type { Engine } from '../../engine/engine.js';
 import type { Key } from '../../engine/key.js';
-import { Stage } from '../../engine/stage.js';
 import { CLASSIC_OUTCOMES, Outcome, PHRASES, Reply } from '../../protocol/memcached/replies.js';
 import { Command, Option, type Request } from '../../protocol/memcached/request.js';
-import { Batch, type Progress, TextParser } from '../../protocol/memcached/text-parser.js';
+import { type Progress, TextParser } from '../../protocol/memcached/text-parser.js';
 import type { Output, Phrase } from '../../protocol/output.js';
 import type { Peer } from '../../transport/inbound/session.js';
-import type { Counters } from '../counters.js';
-import type { ServerSettings, SharedState } from '../settings.js';
 import { type AdminContext, runAdmin } from './admin.js';
-import { CacheCommands } from './commands.js';
+import type { CacheCommands } from './commands.js';
+import { LeaseLimit } from './lease-limit.js';
 import { MetaCommands } from './meta-commands.js';
+import { RequestStage } from './request-stage.js';
 import { ValueWriter } from './value-writer.js';
 
 /** Serves the text and meta protocol for all of one thread's connections: parse a batch, prefetch its keys, answer. */
-export class TextService implements AdminContext {
-  readonly settings: ServerSettings;
-  readonly engine: Engine;
-  readonly counters: Counters;
-  readonly commands: CacheCommands;
+export class TextService {
+  readonly #admin: AdminContext;
+  readonly #commands: CacheCommands;
   readonly #output: Output;
   readonly #parser: TextParser;
-  readonly #stage: Stage;
+  readonly #stage: RequestStage;
   readonly #meta: MetaCommands;
   readonly #values: ValueWriter;
 
-  constructor(shared: SharedState, engine: Engine, counters: Counters, output: Output) {
-    this.settings = shared.settings;
-    this.engine = engine;
-    this.counters = counters;
-    this.commands = new CacheCommands(shared, engine, counters);
+  constructor(admin: AdminContext) {
+    const { shared, engine, counters, output } = admin.thread;
+    this.#admin = admin;
+    this.#commands = admin.commands;
     this.#output = output;
     this.#parser = new TextParser(shared.settings.maxValueBytes);
-    this.#stage = new Stage(engine, Batch.Requests);
-    this.#meta = new MetaCommands(engine, this.commands, counters, output);
+    this.#stage = new RequestStage(engine);
+    this.#meta = new MetaCommands(engine, admin.commands, counters, output, new LeaseLimit(shared));
     this.#values = new ValueWriter(output);
   }
 
@@ -43,12 +38,12 @@ export class TextService implements AdminContext {
     const { requests } = this.#parser;
     const { keys } = this.#stage;
     this.#meta.input = input;
+    this.#values.peer = peer;
     let at = start;
     for (let mayContinue = true; mayContinue && at < end; ) {
       const count = this.#parser.parse(input, at, end, progress);
       if (count === 0) break;
-      this.engine.tick();
-      this.#stageKeys(count);
+      this.#stage.prepare(requests, count);
       let done = 0;
       for (let key = 0; mayContinue && done < count; done++) {
         const request = requests[done];
@@ -63,17 +58,8 @@ export class TextService implements AdminContext {
     return at;
   }
 
-  #stageKeys(count: number): void {
-    let staged = 0;
-    for (let index = 0; index < count; index++) {
-      const { command, keySource, keyStart, keyLength } = this.#parser.requests[index];
-      if (command < Command.MetaNoop) this.engine.aim(this.#stage.keys[staged++], keySource, keyStart, keyLength);
-    }
-    this.#stage.prefetch(staged);
-  }
-
   #runOnKey(request: Request, key: Key, input: Region): void {
-    const { commands } = this;
+    const commands = this.#commands;
     switch (request.command) {
       case Command.Get:
       case Command.Gets:
@@ -114,18 +100,20 @@ export class TextService implements AdminContext {
   }
 
   #runWithoutKey(request: Request, peer: Peer): void {
-    if (request.command === Command.MetaNoop) this.#output.phrase(PHRASES.metaNoop);
-    else if (request.command === Command.Admin) {
-      const reply = runAdmin(request.words, this, peer);
+    if (request.command === Command.MetaNoop) {
+      if (request.has(Option.Vivify)) this.#values.leaseReaders.add(peer);
+      this.#output.phrase(PHRASES.metaNoop);
+    } else if (request.command === Command.Admin) {
+      const reply = runAdmin(request.words, this.#admin, peer);
       if (reply !== undefined) this.#output.text(`${reply}\r\n`);
     } else if (request.error !== undefined && !request.has(Option.Quiet)) this.#output.phrase(request.error);
     if (request.command === Command.Fatal) peer.end();
   }
 
   #calculate(request: Request, key: Key): void {
-    const outcome = this.commands.calculate(request, key);
+    const outcome = this.#commands.calculate(request, key);
     if (request.has(Option.Quiet)) return;
-    if (outcome === Outcome.Done) this.#output.text(`${this.commands.result.digits}\r\n`);
+    if (outcome === Outcome.Done) this.#output.text(`${this.#commands.result.digits}\r\n`);
     else this.#output.phrase(CLASSIC_OUTCOMES[outcome]);
   }
 

@@ -1,9 +1,11 @@
-import type { Item } from '../../engine/item.js';
-import type { ItemReader } from '../../engine/shard.js';
+import { type Item, Mark } from '../../engine/item.js';
 import { Byte } from '../../protocol/memcached/line.js';
 import { Reply, writeValueHeader } from '../../protocol/memcached/replies.js';
-import { Command, Request } from '../../protocol/memcached/request.js';
+import { Command } from '../../protocol/memcached/request.js';
 import type { Output } from '../../protocol/output.js';
+import type { Peer } from '../../transport/inbound/session.js';
+import { HitWriter } from './hit-writer.js';
+import { isHoldOff } from './placeholders.js';
 
 /** A data block, with room left for a line behind it. */
 export function writeValue(output: Output, item: Item, length: number): void {
@@ -13,25 +15,16 @@ export function writeValue(output: Output, item: Item, length: number): void {
   output.endLine();
 }
 
-/** Writes a hit of the get family. */
-export class ValueWriter implements ItemReader {
-  readonly #output: Output;
-  #request = new Request();
-  #replyStart = 0;
-
-  constructor(output: Output) {
-    this.#output = output;
-  }
-
-  for(request: Request): this {
-    this.#request = request;
-    this.#replyStart = this.#output.length;
-    return this;
-  }
+/** Writes a hit of the text protocol's get family. */
+export class ValueWriter extends HitWriter {
+  /** The connection being served. */
+  peer: Peer | undefined = undefined;
+  /** Those that have sent `mn N`. They see a lease as memcached shows it, an empty value, and need not ask for it. */
+  readonly leaseReaders = new WeakSet<Peer>();
 
   take(item: Item): void {
-    const output = this.#output;
-    const request = this.#request;
+    if (item.has(Mark.Placeholder) && (isHoldOff(item) || !this.leaseReaders.has(this.peer as Peer))) return;
+    const { output, request } = this;
     const length = item.valueLength;
     writeValueHeader(output, request, item.flags, length);
     if (request.command === Command.Gets || request.command === Command.GetsAndTouch) {
@@ -40,9 +33,5 @@ export class ValueWriter implements ItemReader {
     }
     output.endLine();
     writeValue(output, item, length);
-  }
-
-  discard(): void {
-    this.#output.length = this.#replyStart;
   }
 }

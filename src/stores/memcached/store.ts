@@ -4,11 +4,13 @@ import { emptyValues } from '../../protocol/calls/values.js';
 import type { Connection, ConnectionOptions } from '../../transport/connection.js';
 import { Link } from '../../transport/link.js';
 import { misconfigured, type Peer, unreachable } from '../../transport/socket.js';
+import type { Credentials } from '../address.js';
 import { type Grant, nonceOf, tokenText } from '../records.js';
 import type { Claim, Fill, Lease, Records, RemovalListener, Store, Write } from '../store.js';
 import { Watchers } from '../watch.js';
 import { ItemLimit, removeChunks, writeChunks } from './chunks.js';
 import { askEach, expiryFor, Kind, MetaBatch, secondsFor } from './commands.js';
+import { withGreeting } from './greeting.js';
 import { readOverTcp } from './read.js';
 import { UdpReader } from './read-udp.js';
 import { watchInvalidations } from './watch.js';
@@ -33,11 +35,11 @@ export class MemcachedStore implements Store {
   readonly #watchers: Watchers;
   readonly #itemLimit = new ItemLimit();
 
-  constructor(peer: Peer, options: ConnectionOptions, readsOverUdp: boolean) {
+  constructor(peer: Peer, credentials: Credentials | undefined, options: ConnectionOptions, readsOverUdp: boolean) {
     this.#peer = peer;
-    this.#link = new Link(peer, options);
+    this.#link = new Link(peer, withGreeting(options, peer, credentials));
     this.#udp = readsOverUdp ? new UdpReader(peer, options, this.#link) : undefined;
-    this.#watchers = new Watchers(options.timeoutMs, watchInvalidations(peer));
+    this.#watchers = new Watchers(options.timeoutMs, watchInvalidations(peer, credentials));
   }
 
   read(keys: readonly string[]): Promise<Records> {
@@ -236,8 +238,9 @@ function renewalsOf(leases: readonly CasLease[]): Promise<unknown> {
   return Promise.all(new Set(leases.map((lease) => lease.renewal)));
 }
 
+/** Stock memcached ignores `N` here. It tells our server that this is a placeholder, and no empty value. */
 function placeholderFlags(cas: string, expiry: number): string {
-  return `C${cas} T${expiry} F${Kind.Placeholder} c`;
+  return `C${cas} T${expiry} N${expiry} F${Kind.Placeholder} c`;
 }
 
 function setRecord(batch: MetaBatch, write: Write, manifest: Buffer | undefined, condition: string): void {

@@ -1,13 +1,15 @@
 import { EPOCH_KEY } from '../../core/token.js';
 import { lineEnd, Parse, UnexpectedReply } from '../../protocol/calls/reply.js';
 import type { Peer } from '../../transport/socket.js';
+import type { Credentials } from '../address.js';
 import type { RemovalListener } from '../store.js';
 import type { Converse } from '../watch.js';
+import { loginRequest } from './greeting.js';
 
-export function watchInvalidations(peer: Peer): Converse {
+export function watchInvalidations(peer: Peer, credentials: Credentials | undefined): Converse {
   return (listener) => ({
     peer,
-    opening: 'watch invalidations\r\n',
+    opening: `${loginRequest(credentials)}watch invalidations\r\n`,
     ping: 'mn\r\n',
     hear(bytes, start, end) {
       const next = lineEnd(bytes, start, end);
@@ -23,7 +25,9 @@ function report(line: string, listener: RemovalListener): boolean {
   if (line.startsWith('DEL ')) listener.removed(line.slice('DEL '.length));
   else if (line === 'FLUSH') listener.removed(EPOCH_KEY);
   else if (line === 'OK') listener.connected();
+  // A refused login says nothing of what the server can do. The store's own calls report it.
+  else if (line.includes('authenticat')) return false;
   else if (line === 'ERROR' || line.startsWith('CLIENT_ERROR')) listener.unsupported();
-  else return line === 'MN';
+  else return line === 'MN' || line === 'STORED';
   return true;
 }

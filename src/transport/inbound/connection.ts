@@ -103,6 +103,16 @@ export class Connection implements Peer, Holder {
     };
   }
 
+  async stream(pieces: Iterable<string> | AsyncIterable<string>): Promise<void> {
+    this.#stalls |= Stall.Deferred;
+    for await (const piece of pieces) {
+      this.push(Buffer.from(piece, 'latin1'));
+      await new Promise((sent) => this.#socket.write('', () => setImmediate(sent)));
+      if (this.#socket.destroyed) return;
+    }
+    this.#resume(Stall.Deferred);
+  }
+
   flush(): void {
     this.#flush();
     this.#settle();

@@ -1,0 +1,26 @@
+import { urlOf } from '../../server/endpoints.js';
+import type { Endpoint, ServerSettings } from '../../server/settings.js';
+import { needlessAmong } from './extended.js';
+import { NEEDLESS_FLAGS, type ServeOptions } from './options.js';
+
+const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
+
+/** What someone who has started the server should know. The endpoints must be bound, so that hosts are addresses. */
+export function noticesOf(options: ServeOptions, settings: ServerSettings): string[] {
+  const given = NEEDLESS_FLAGS.filter(([option]) => option.attributeName() in options);
+  const open = settings.endpoints.filter((endpoint) => isOpenToStrangers(endpoint, settings));
+  const networkIsUnused = options.unixSocket !== undefined && (options.listen !== undefined || options.udpPort !== 0);
+  return [
+    ...given.map(([option, reason]) => `${option.short} has no effect: ${reason}`),
+    ...needlessAmong(options.extended ?? []).map((name) => `-o ${name} has no effect here`),
+    ...(networkIsUnused ? ["-s takes the place of memcached's TCP and UDP ports, which are closed"] : []),
+    ...open.map(
+      (endpoint) => `${urlOf(endpoint)} has no authentication: whoever can reach it can read and change the cache`,
+    ),
+  ];
+}
+
+function isOpenToStrangers({ transport, address }: Endpoint, { accounts, tls }: ServerSettings): boolean {
+  if (transport === 'unix' || LOOPBACK.test(address) || accounts.length > 0) return false;
+  return transport !== 'tls' || tls?.clientCertificates !== 'required';
+}

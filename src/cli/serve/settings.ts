@@ -1,0 +1,88 @@
+import { isIPv6 } from 'node:net';
+import type { Endpoint, ServerSettings } from '../../server/settings.js';
+import type { TlsSettings } from '../../transport/inbound/tls.js';
+import { VERSION } from '../version.js';
+import { accountsOf } from './accounts.js';
+import { type ExtendedOptions, parseExtended } from './extended.js';
+import { invalid, MEGABYTE, type ServeOptions } from './options.js';
+
+const LOOPBACK = '127.0.0.1';
+const WITHOUT_TLS = 'notls:';
+
+export function settingsOf(options: ServeOptions, environment: NodeJS.ProcessEnv): ServerSettings {
+  const extended = parseExtended(options.extended ?? []);
+  const tls = tlsOf(options, extended);
+  const accounts = accountsOf(options, environment);
+  const endpoints = endpointsOf(options, tls !== undefined);
+  if (endpoints.some(({ transport }) => transport === 'udp') && (tls || accounts.length > 0)) {
+    throw invalid('UDP can carry neither a login nor TLS; leave out -U');
+  }
+  const memoryBytes = options.memoryLimit * MEGABYTE;
+  const maxValueBytes = options.maxItemSize ?? MEGABYTE;
+  if (maxValueBytes > memoryBytes / 2) throw invalid('--max-item-size can be half of --memory-limit at most');
+  return {
+    endpoints,
+    tls,
+    accounts,
+    socketMode: options.unixMask,
+    backlog: options.listenBacklog,
+    maxConnections: options.connLimit,
+    idleTimeoutMs: Number(extended.idle_timeout ?? 0) * 1000,
+    memoryBytes,
+    threads: options.threads,
+    maxValueBytes,
+    evicts: !options.disableEvictions,
+    leaseIntervalMs: options.leaseInterval ?? 0,
+    dialect: options.protocol,
+    allows: {
+      flush: !options.disableFlushAll,
+      dump: !options.disableDumping,
+      watch: !options.disableWatch,
+      shutdown: options.enableShutdown ?? false,
+    },
+    verbosity: options.verbose ?? 0,
+    version: VERSION,
+  };
+}
+
+function endpointsOf({ listen = [LOOPBACK], port, udpPort, unixSocket }: ServeOptions, hasTls: boolean): Endpoint[] {
+  const protocol = 'memcached';
+  if (unixSocket !== undefined) return [{ protocol, transport: 'unix', address: unixSocket, port: 0 }];
+  const streams = [...new Set(listen)].map((entry): Endpoint => {
+    const isExempt = entry.startsWith(WITHOUT_TLS);
+    const place = placeOf(isExempt ? entry.slice(WITHOUT_TLS.length) : entry, port);
+    return { protocol, transport: hasTls && !isExempt ? 'tls' : 'tcp', ...place };
+  });
+  const udpHosts = udpPort === 0 ? [] : [...new Set(streams.map(({ address }) => address))];
+  return [...streams, ...udpHosts.map((address): Endpoint => ({ protocol, transport: 'udp', address, port: udpPort }))];
+}
+
+function placeOf(entry: string, defaultPort: number): Pick<Endpoint, 'address' | 'port'> {
+  if (isIPv6(entry)) return { address: entry, port: defaultPort };
+  const [, bracketed, bare, port = defaultPort] = /^(?:\[(.+)\]|([^:]+))(?::(\d+))?$/.exec(entry) ?? [];
+  const address = bracketed ?? bare;
+  if (address !== undefined && Number(port) <= 65_535) return { address, port: Number(port) };
+  throw invalid(`--listen takes host or host:port; got '${entry}'`);
+}
+
+function tlsOf(options: ServeOptions, extended: ExtendedOptions): TlsSettings | undefined {
+  const cert = options.tlsCert ?? extended.ssl_chain_cert;
+  const key = options.tlsKey ?? extended.ssl_key;
+  const ca = options.tlsCa ?? extended.ssl_ca_cert;
+  if (cert === undefined) {
+    const isWanted = options.enableSsl || key || ca || Object.keys(extended).some((name) => name.startsWith('ssl_'));
+    if (isWanted) throw invalid('TLS needs a certificate: give --tls-cert, or -o ssl_chain_cert=');
+    return undefined;
+  }
+  const verifyMode = Number(extended.ssl_verify_mode ?? (options.tlsCa === undefined ? 0 : 2));
+  // Node would otherwise let in any client with a certificate from a public authority.
+  if (verifyMode > 0 && ca === undefined) throw invalid('ssl_verify_mode needs an authority: give -o ssl_ca_cert=');
+  return {
+    cert,
+    key: key ?? cert,
+    ca,
+    clientCertificates: (['ignored', 'optional', 'required', 'required'] as const)[verifyMode],
+    minVersion: extended.ssl_min_version?.endsWith('3') ? 'TLSv1.3' : 'TLSv1.2',
+    ciphers: extended.ssl_ciphers,
+  };
+}

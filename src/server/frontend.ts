@@ -1,0 +1,27 @@
+import type { Engine } from '../engine/engine.js';
+import type { Output } from '../protocol/output.js';
+import type { Peer, Session } from '../transport/inbound/session.js';
+import type { ClientFacts } from './clients.js';
+import type { Counters } from './counters.js';
+import type { Log } from './log.js';
+import type { SharedState } from './settings.js';
+
+/** What a thread lends to the protocols that it serves. */
+export interface ThreadContext {
+  readonly shared: SharedState;
+  readonly engine: Engine;
+  readonly counters: Counters;
+  readonly output: Output;
+  readonly log: Log;
+  /** Each thread's connections. */
+  listClients(): Promise<ClientFacts[][]>;
+  /** For each thread, why it has kept its old certificate, or undefined. */
+  reloadCertificates(): Promise<(string | undefined)[]>;
+}
+
+/** One protocol on one thread. */
+export interface Frontend {
+  /** What a client is told when the server has all the connections it may have. */
+  readonly refusal: string;
+  openSession(peer: Peer): Session;
+}

@@ -1,0 +1,45 @@
+import type { EngineMemory } from '../engine/memory.js';
+import { Topic, TopicId } from '../engine/topic.js';
+
+type Message = { readonly id: string; readonly question: string } | { readonly id: string; readonly answer: unknown };
+
+/** Puts a question to every thread, for the little that each keeps to itself. */
+export class Inquiries {
+  readonly #topic: Topic<Message>;
+  readonly #thread: number;
+  readonly #threads: number;
+  readonly #answerers = new Map<string, () => unknown>();
+  readonly #open = new Map<string, (answer: unknown) => void>();
+  #asked = 0;
+
+  constructor(memory: EngineMemory, thread: number, threads: number) {
+    this.#thread = thread;
+    this.#threads = threads;
+    this.#topic = new Topic(memory, TopicId.Inquiries);
+    this.#topic.subscribe((message) => this.#hear(message));
+  }
+
+  /** Every thread must define the same questions. Returns the way to ask this one. */
+  define<Answer>(question: string, answer: () => Answer): () => Promise<Answer[]> {
+    this.#answerers.set(question, answer);
+    return () => this.#ask(question) as Promise<Answer[]>;
+  }
+
+  #ask(question: string): Promise<unknown[]> {
+    const id = `${this.#thread}:${this.#asked++}`;
+    const answers: unknown[] = [];
+    return new Promise((resolve) => {
+      this.#open.set(id, (answer) => {
+        if (answers.push(answer) < this.#threads) return;
+        this.#open.delete(id);
+        resolve(answers);
+      });
+      this.#topic.publish({ id, question });
+    });
+  }
+
+  #hear(message: Message): void {
+    if ('answer' in message) this.#open.get(message.id)?.(message.answer);
+    else this.#topic.publish({ id: message.id, answer: this.#answerers.get(message.question)?.() });
+  }
+}

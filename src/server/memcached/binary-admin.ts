@@ -1,0 +1,66 @@
+import type { Region } from '../../core/region.js';
+import { Opcode, replyText, Status, writeReply, writeStatus } from '../../protocol/memcached/binary.js';
+import { Option, type Request } from '../../protocol/memcached/request.js';
+import { type AdminContext, answerLater } from './admin.js';
+import type { Login, Visitor } from './login.js';
+import { STATS_GROUPS, type Stats, versionOf } from './stats.js';
+
+const MECHANISM = 'PLAIN';
+
+export interface BinaryAdminContext extends AdminContext {
+  readonly login: Login;
+  readonly visitor: Visitor;
+}
+
+/** Runs a binary command that is about the server or the connection. */
+export function runBinaryAdmin(request: Request, input: Region, context: BinaryAdminContext): void {
+  const { output, shared } = context.thread;
+  const succeed = (value = ''): void => {
+    if (!request.has(Option.Quiet)) writeReply(output, request, Status.Done, '', value);
+  };
+  const key = input.bytes.toString('latin1', request.keyStart, request.keyStart + request.keyLength);
+  switch (request.opcode) {
+    case Opcode.Version:
+      succeed(versionOf(shared.settings));
+      break;
+    case Opcode.Stats:
+      answerStats(request, key, context);
+      break;
+    case Opcode.Flush:
+    case Opcode.FlushQuietly:
+      if (context.commands.flusher.flush(request.ttl)) succeed();
+      else writeStatus(output, request, Status.Refused);
+      break;
+    case Opcode.Quit:
+    case Opcode.QuitQuietly:
+      succeed();
+      context.visitor.peer.end();
+      break;
+    default:
+      if (!context.login.isRequired) writeStatus(output, request, Status.UnknownCommand);
+      else if (request.opcode === Opcode.ListMechanisms) succeed(MECHANISM);
+      else if (logIn(request, key, input, context)) succeed('Authenticated');
+      else writeStatus(output, request, Status.Refused);
+  }
+}
+
+function logIn(request: Request, mechanism: string, input: Region, { login, visitor }: BinaryAdminContext): boolean {
+  const message = input.bytes.subarray(request.valueStart, request.end);
+  const isPlain = request.opcode === Opcode.Authenticate && mechanism === MECHANISM && !request.has(Option.TooLarge);
+  visitor.isAdmitted = isPlain && login.checkPlain(message);
+  return visitor.isAdmitted;
+}
+
+function answerStats(request: Request, group: string, { thread, visitor }: BinaryAdminContext): void {
+  // The request is reused before a late reply is written.
+  const echo = { opcode: request.opcode, opaque: request.opaque };
+  const textOf = (stats: Stats): string =>
+    [...Object.entries(stats), ['', '']]
+      .map(([name, value]) => replyText(echo, Status.Done, name, `${value}`))
+      .join('');
+  if (group === 'reset') thread.counters.reset();
+  const stats = group === 'reset' ? {} : STATS_GROUPS.get(group)?.(thread);
+  if (stats === undefined) writeStatus(thread.output, request, Status.NotFound);
+  else if (stats instanceof Promise) answerLater(visitor.peer, stats.then(textOf));
+  else thread.output.text(textOf(stats));
+}

@@ -1,0 +1,133 @@
+import type { Region } from '../../core/region.js';
+import type { Key } from '../../engine/key.js';
+import { Opcode, Status, statusOf, writeReply, writeStatus, writeSuccess } from '../../protocol/memcached/binary.js';
+import { BinaryParser } from '../../protocol/memcached/binary-parser.js';
+import { Outcome, Reply } from '../../protocol/memcached/replies.js';
+import { Command, Option, type Request } from '../../protocol/memcached/request.js';
+import type { Output } from '../../protocol/output.js';
+import type { AdminContext } from './admin.js';
+import { runBinaryAdmin } from './binary-admin.js';
+import { BinaryValueWriter } from './binary-value-writer.js';
+import type { CacheCommands } from './commands.js';
+import { type Login, MAX_CREDENTIAL_BYTES, type Visitor } from './login.js';
+import { RequestStage } from './request-stage.js';
+
+const OPEN_TO_ALL = new Set<number>([
+  Opcode.ListMechanisms,
+  Opcode.Authenticate,
+  Opcode.AuthenticateStep,
+  Opcode.Version,
+]);
+
+/** Serves the binary protocol for all of one thread's connections, as `TextService` does the text protocol. */
+export class BinaryService {
+  readonly #admin: AdminContext;
+  readonly #login: Login;
+  readonly #commands: CacheCommands;
+  readonly #output: Output;
+  readonly #maxValueBytes: number;
+  readonly #parser = new BinaryParser();
+  readonly #stage: RequestStage;
+  readonly #values: BinaryValueWriter;
+
+  constructor(admin: AdminContext, login: Login) {
+    const { shared, engine, output } = admin.thread;
+    this.#admin = admin;
+    this.#login = login;
+    this.#commands = admin.commands;
+    this.#output = output;
+    this.#maxValueBytes = shared.settings.maxValueBytes;
+    this.#stage = new RequestStage(engine);
+    this.#values = new BinaryValueWriter(output);
+  }
+
+  /** As `Session.serve`. */
+  serve(input: Region, start: number, end: number, visitor: Visitor): number {
+    const { requests } = this.#parser;
+    const { keys } = this.#stage;
+    const { peer, progress } = visitor;
+    let at = start;
+    while (at < end) {
+      const { isAdmitted } = visitor;
+      const count = this.#parser.parse(
+        input,
+        at,
+        end,
+        isAdmitted ? this.#maxValueBytes : MAX_CREDENTIAL_BYTES,
+        progress,
+      );
+      if (count === 0) break;
+      this.#stage.prepare(requests, count);
+      // A login changes the limit on values, so what follows it is parsed again.
+      for (let done = 0, key = 0; done < count && visitor.isAdmitted === isAdmitted; done++) {
+        const request = requests[done];
+        this.#output.reserve(Reply.LineBytes);
+        if (isAdmitted && request.command < Command.MetaNoop) this.#runOnKey(request, keys[key++], input);
+        else this.#runWithoutKey(request, input, visitor);
+        at = request.end;
+        if (!peer.mayContinue()) return at;
+      }
+    }
+    return at;
+  }
+
+  #runOnKey(request: Request, key: Key, input: Region): void {
+    const commands = this.#commands;
+    switch (request.command) {
+      case Command.Get:
+        if (!commands.get(key, this.#values.for(request))) this.#writeMiss(request);
+        break;
+      case Command.Store:
+        this.#answer(request, commands.store(request, key, input), commands.result.cas);
+        break;
+      case Command.Delete:
+        this.#answer(request, commands.delete(request, key), 0);
+        break;
+      case Command.Arithmetic:
+        this.#calculate(request, key);
+        break;
+      default:
+        if (commands.touch(request, key, this.#values.for(request)) !== Outcome.Done) this.#writeMiss(request);
+    }
+  }
+
+  #runWithoutKey(request: Request, input: Region, visitor: Visitor): void {
+    if (request.command === Command.Fatal) {
+      if (request.status !== Status.NotBinary) writeStatus(this.#output, request, request.status);
+      visitor.peer.end();
+    } else if (!visitor.isAdmitted && !OPEN_TO_ALL.has(request.opcode)) {
+      writeStatus(this.#output, request, Status.Refused);
+      visitor.peer.end();
+    } else if (request.command === Command.MetaNoop) writeSuccess(this.#output, request, 0);
+    else if (request.command === Command.Invalid) writeStatus(this.#output, request, request.status);
+    else runBinaryAdmin(request, input, { ...this.#admin, login: this.#login, visitor });
+  }
+
+  #calculate(request: Request, key: Key): void {
+    const outcome = this.#commands.calculate(request, key);
+    if (outcome !== Outcome.Done || request.has(Option.Quiet)) {
+      this.#answer(request, outcome, 0);
+      return;
+    }
+    const { digits, cas } = this.#commands.result;
+    const output = this.#output;
+    writeSuccess(output, request, cas, BigUint64Array.BYTES_PER_ELEMENT);
+    output.region.view.setBigUint64(output.length, BigInt(digits));
+    output.length += BigUint64Array.BYTES_PER_ELEMENT;
+  }
+
+  #answer(request: Request, outcome: Outcome, cas: number): void {
+    if (outcome !== Outcome.Done) writeStatus(this.#output, request, statusOf(outcome, request.mode));
+    else if (!request.has(Option.Quiet)) writeSuccess(this.#output, request, cas);
+  }
+
+  #writeMiss(request: Request): void {
+    if (request.has(Option.Quiet)) return;
+    if (!request.has(Option.ReturnKey)) writeStatus(this.#output, request, Status.NotFound);
+    else {
+      const { keySource, keyStart, keyLength } = request;
+      const key = keySource.bytes.toString('latin1', keyStart, keyStart + keyLength);
+      writeReply(this.#output, request, Status.NotFound, key, '');
+    }
+  }
+}

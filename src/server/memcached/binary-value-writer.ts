@@ -1,0 +1,22 @@
+import { type Item, Mark } from '../../engine/item.js';
+import { Extras, writeSuccess } from '../../protocol/memcached/binary.js';
+import { Reply } from '../../protocol/memcached/replies.js';
+import { Command, Option } from '../../protocol/memcached/request.js';
+import { HitWriter } from './hit-writer.js';
+
+/** Writes a hit of the binary protocol's gets and touches. */
+export class BinaryValueWriter extends HitWriter {
+  take(item: Item): void {
+    if (item.has(Mark.Placeholder)) return;
+    const { output, request } = this;
+    const keyLength = request.has(Option.ReturnKey) ? request.keyLength : 0;
+    const length = request.command === Command.Touch ? 0 : item.valueLength;
+    output.reserve(length + Reply.LineBytes);
+    writeSuccess(output, request, item.cas, length, keyLength, Extras.Flags);
+    output.region.view.setInt32(output.length, item.flags);
+    output.length += Extras.Flags;
+    if (keyLength > 0) output.copy(request.keySource, request.keyStart, keyLength);
+    item.copyValue(output.region, output.length, length);
+    output.length += length;
+  }
+}

@@ -1,0 +1,53 @@
+import type { Engine } from '../../engine/engine.js';
+import { Keys } from '../../engine/key.js';
+import { Counter, type Counters } from '../counters.js';
+import type { SharedState } from '../settings.js';
+import { expiryOf } from './expiry.js';
+import type { Invalidations } from './invalidations.js';
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** Carries out `flush_all`. */
+export class Flusher {
+  readonly #engine: Engine;
+  readonly #counters: Counters;
+  readonly #invalidations: Invalidations;
+  readonly #flushes: Int32Array;
+  readonly #isAllowed: boolean;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(shared: SharedState, engine: Engine, counters: Counters, invalidations: Invalidations) {
+    this.#engine = engine;
+    this.#counters = counters;
+    this.#invalidations = invalidations;
+    this.#flushes = new Int32Array(shared.flushes);
+    this.#isAllowed = shared.settings.allows.flush;
+  }
+
+  /**
+   * Empties the cache, now or when `ttl` is up. It replaces any flush that is still waiting, on any thread.
+   * False if flushing is turned off.
+   */
+  flush(ttl: number): boolean {
+    this.#counters.add(Counter.Flushes);
+    if (!this.#isAllowed) return false;
+    const number = (Atomics.add(this.#flushes, 0, 1) + 1) | 0;
+    clearTimeout(this.#timer);
+    this.#flushAt(ttl === 0 ? 0 : expiryOf(ttl, this.#engine.now), number);
+    return true;
+  }
+
+  #flushAt(time: number, number: number): void {
+    const delay = time - this.#engine.now;
+    if (delay <= 0) {
+      this.#engine.flush(Keys.CacheSpace);
+      this.#invalidations.flushed();
+      return;
+    }
+    const retry = (): void => {
+      this.#engine.tick();
+      if (Atomics.load(this.#flushes, 0) === number) this.#flushAt(time, number);
+    };
+    this.#timer = setTimeout(retry, Math.min(delay, LONGEST_TIMER_MS));
+  }
+}

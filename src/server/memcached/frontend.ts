@@ -1,0 +1,66 @@
+import type { Region } from '../../core/region.js';
+import { Magic } from '../../protocol/memcached/binary.js';
+import { Progress } from '../../protocol/memcached/text-parser.js';
+import type { Peer, Session } from '../../transport/inbound/session.js';
+import type { Frontend, ThreadContext } from '../frontend.js';
+import type { ServerSettings } from '../settings.js';
+import { BinaryService } from './binary-service.js';
+import { CacheCommands } from './commands.js';
+import { Login, type Visitor } from './login.js';
+import { TextService } from './text-service.js';
+
+/** memcached's protocols on one thread. They share one set of commands. */
+export class MemcachedFrontend implements Frontend {
+  readonly refusal = 'ERROR Too many open connections\r\n';
+  readonly dialect: ServerSettings['dialect'];
+  readonly commands: CacheCommands;
+  readonly login: Login;
+  readonly text: TextService;
+  readonly binary: BinaryService;
+
+  constructor(thread: ThreadContext) {
+    this.dialect = thread.shared.settings.dialect;
+    this.commands = new CacheCommands(thread.shared, thread.engine, thread.counters);
+    this.login = new Login(thread);
+    const admin = { thread, commands: this.commands };
+    this.text = new TextService(admin);
+    this.binary = new BinaryService(admin, this.login);
+  }
+
+  openSession(peer: Peer): Session {
+    return new MemcachedSession(this, peer);
+  }
+}
+
+/** The little that is kept for each connection. Its first byte decides its protocol. */
+class MemcachedSession implements Session, Visitor {
+  readonly peer: Peer;
+  readonly progress = new Progress();
+  isAdmitted: boolean;
+  readonly #frontend: MemcachedFrontend;
+  #dialect: ServerSettings['dialect'];
+
+  constructor(frontend: MemcachedFrontend, peer: Peer) {
+    this.peer = peer;
+    this.isAdmitted = !frontend.login.isRequired;
+    this.#frontend = frontend;
+    this.#dialect = frontend.dialect;
+  }
+
+  get bytesWanted(): number {
+    return this.progress.bytesWanted;
+  }
+
+  serve(input: Region, start: number, end: number): number {
+    const frontend = this.#frontend;
+    if (this.#dialect === 'auto') this.#dialect = input.view.getUint8(start) === Magic.Request ? 'binary' : 'ascii';
+    if (this.#dialect === 'binary') return frontend.binary.serve(input, start, end, this);
+    if (this.isAdmitted) return frontend.text.serve(input, start, end, this.progress, this.peer);
+    const next = frontend.login.serveText(input, start, end, this);
+    return this.isAdmitted && this.peer.mayContinue() ? this.serve(input, next, end) : next;
+  }
+
+  closed(): void {
+    this.#frontend.commands.invalidations.unwatch(this.peer);
+  }
+}

@@ -1,0 +1,109 @@
+import { createSocket, type RemoteInfo, type Socket } from 'node:dgram';
+import { lookup } from 'node:dns/promises';
+import { once } from 'node:events';
+import { Region } from '../../core/region.js';
+import { Frame } from '../../protocol/memcached/frame.js';
+import type { ConnectionHost } from './connection.js';
+import { listenError } from './listener.js';
+import type { Peer, Session } from './session.js';
+
+const enum Room {
+  /** Serving stops once a reply has passed this. Hardly a client's receive buffer would hold it. */
+  ReplyBytes = 1024 * 1024,
+  LongestReplyBytes = 2 * ReplyBytes,
+  /** Requests are dropped, as the network might drop them, while this much waits to be sent. */
+  QueuedBytes = 8 * 1024 * 1024,
+  ReceiveBytes = 4 * 1024 * 1024,
+}
+
+const NEEDS_TCP = 'SERVER_ERROR this reply needs TCP\r\n';
+const SEVERAL_DATAGRAMS = 'SERVER_ERROR multi-packet request not supported\r\n';
+
+export async function bindDatagrams(host: string, port: number): Promise<Socket> {
+  try {
+    const { address, family } = await lookup(host);
+    const socket = createSocket({ type: family === 6 ? 'udp6' : 'udp4', ipv6Only: family === 6 });
+    await once(socket.bind(port, address), 'listening');
+    socket.setRecvBufferSize(Room.ReceiveBytes);
+    return socket;
+  } catch (error) {
+    throw listenError(host, port, `${(error as NodeJS.ErrnoException).code}`);
+  }
+}
+
+/** Serves memcached's UDP framing. Each datagram is a connection of its own, which ends with its reply. */
+export class DatagramService implements Peer {
+  readonly #socket: Socket;
+  readonly #host: ConnectionHost;
+  readonly #openSession: (peer: Peer) => Session;
+  #isEnded = false;
+
+  constructor(socket: Socket, host: ConnectionHost, openSession: (peer: Peer) => Session) {
+    this.#socket = socket;
+    this.#host = host;
+    this.#openSession = openSession;
+    socket.on('message', (datagram, sender) => this.#receive(datagram, sender));
+    // An error is about one datagram, and losing one is allowed.
+    socket.on('error', () => {});
+  }
+
+  mayContinue(): boolean {
+    if (!this.#isEnded && this.#host.output.length > Room.ReplyBytes) this.stream();
+    return !this.#isEnded;
+  }
+
+  defer(): () => void {
+    this.stream();
+    return () => {};
+  }
+
+  stream(): void {
+    this.#host.output.text(NEEDS_TCP);
+    this.end();
+  }
+
+  flush(): void {}
+
+  push(): void {}
+
+  end(): void {
+    this.#isEnded = true;
+  }
+
+  #receive(datagram: Buffer, sender: RemoteInfo): void {
+    const { output } = this.#host;
+    this.#host.countRead(datagram.length);
+    // `send` throws for port 0, which a datagram can claim to come from.
+    if (datagram.length <= Frame.Length || sender.port === 0) return;
+    if (this.#socket.getSendQueueSize() > Room.QueuedBytes) return;
+    if (datagram.readUInt16BE(Frame.Total) > 1) output.text(SEVERAL_DATAGRAMS);
+    else this.#serve(datagram);
+    if (output.length > Room.LongestReplyBytes) {
+      output.clear();
+      output.text(NEEDS_TCP);
+    }
+    this.#reply(datagram.readUInt16BE(Frame.Id), output.region.bytes.subarray(0, output.length), sender);
+    output.clear();
+  }
+
+  #serve(datagram: Buffer): void {
+    this.#isEnded = false;
+    const session = this.#openSession(this);
+    session.serve(new Region(datagram), Frame.Length, datagram.length);
+    session.closed();
+  }
+
+  #reply(id: number, reply: Buffer, { address, port }: RemoteInfo): void {
+    const total = Math.ceil(reply.length / Frame.PayloadBytes);
+    for (let sequence = 0; sequence < total; sequence++) {
+      const payload = reply.subarray(sequence * Frame.PayloadBytes, (sequence + 1) * Frame.PayloadBytes);
+      const datagram = Buffer.allocUnsafe(Frame.Length + payload.length).fill(0, 0, Frame.Length);
+      datagram.writeUInt16BE(id, Frame.Id);
+      datagram.writeUInt16BE(sequence, Frame.Sequence);
+      datagram.writeUInt16BE(total, Frame.Total);
+      payload.copy(datagram, Frame.Length);
+      this.#host.countWritten(datagram.length);
+      this.#socket.send(datagram, port, address);
+    }
+  }
+}
