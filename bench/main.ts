@@ -8,6 +8,8 @@ interface Suite {
 /** Each suite is imported only when it runs, so that one's peers cannot slow or break another. */
 const SUITES: Record<string, () => Promise<Suite>> = {
   server: () => import('./server/speed.js'),
+  replacement: () => import('./server/replacement.js'),
+  crowd: () => import('./server/crowd.js'),
   memory: () => import('./server/memory.js'),
   threads: () => import('./server/threads.js'),
   failover: () => import('./fleet/failover.js'),

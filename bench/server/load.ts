@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { connect } from 'node:net';
 
-export type Dialect = 'text' | 'meta' | 'resp';
+export type Dialect = 'text' | 'meta' | 'binary' | 'resp';
 
 export interface DataSet {
   keys: number;
@@ -29,8 +29,26 @@ const KEY = 'user:post:0000000000';
 const ROUNDS_PER_CONNECTION = 16;
 const SILENCE_MS = 10_000;
 
+function packet(magic: number, opcode: number, extras = '', key = '', value = ''): string {
+  const header = Buffer.from([magic, opcode, 0, key.length, extras.length, ...Array(19).fill(0)]);
+  header.writeUInt32BE(extras.length + key.length + value.length, 8);
+  return header.toString('latin1') + extras + key + value;
+}
+
+/** Binary clients end a batch with a no-op. */
+const NOOP: [string, string] = [packet(0x80, 0x0a), packet(0x81, 0x0a)];
+
+function binaryExchange(isSet: boolean, keys: number, value: string): [string, string] {
+  const flags = '\0'.repeat(4);
+  if (isSet) return [packet(0x80, 0x01, flags + flags, KEY, value), packet(0x81, 0x01)];
+  if (keys === 1) return [packet(0x80, 0x00, '', KEY), packet(0x81, 0x00, flags, '', value)];
+  const [request, reply] = [packet(0x80, 0x0d, '', KEY), packet(0x81, 0x0d, flags, KEY, value)];
+  return [request.repeat(keys) + NOOP[0], reply.repeat(keys) + NOOP[1]];
+}
+
 /** A request and its reply, as far as their lengths go. */
 function exchange(dialect: Dialect, isSet: boolean, keys: number, value: string): [string, string] {
+  if (dialect === 'binary') return binaryExchange(isSet, keys, value);
   const block = `${value.length}\r\n${value}\r\n`;
   if (dialect === 'resp') {
     const key = `$20\r\n${KEY}\r\n`;
@@ -47,6 +65,7 @@ function makeRound(dialect: Dialect, shape: Shape, value: string): Round {
   const exchanges = Array.from({ length: shape.depth }, () =>
     exchange(dialect, Math.random() < shape.setShare, shape.keysPerGet, value),
   );
+  if (dialect === 'binary' && shape.setShare > 0) exchanges.push(NOOP);
   const requests = exchanges.map(([request]) => request).join('');
   const replies = exchanges.map(([, reply]) => reply).join('');
   return {
