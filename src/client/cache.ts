@@ -3,6 +3,7 @@ import { defineFamily } from './family.js';
 import { registerInternals } from './internals.js';
 import { type Environment, Runtime } from './runtime.js';
 import type { Settings } from './settings.js';
+import type { CacheStats } from './statistics.js';
 import type { Cache, CloseReport, Id, OneOffLoader, OneOffOptions } from './types.js';
 
 export function openCache(settings: Settings, environment: Environment): Cache {
@@ -13,6 +14,7 @@ export function openCache(settings: Settings, environment: Environment): Cache {
       runtime.oneOffs.getOrLoad(key, load, options) as Promise<Value>,
     invalidate: async (key: Id): Promise<Invalidation> => runtime.oneOffs.invalidate(key),
     invalidateTags: async (tags: readonly string[]): Promise<Invalidation> => runtime.invalidator.tags(tags),
+    stats: (): CacheStats => runtime.statistics.snapshot(runtime.fleet),
     close: (): Promise<CloseReport> => runtime.close(),
     [Symbol.asyncDispose]: async (): Promise<void> => void (await runtime.close()),
   };

@@ -4,6 +4,7 @@ import { familyPrefix, generationKey, isPlainObject } from '../core/keys.js';
 import { parseDuration } from '../core/units.js';
 import type { Pool } from '../routing/pool.js';
 import type { Read } from './read.js';
+import type { Tally } from './statistics.js';
 import type { EntryOptions, LoadContext } from './types.js';
 
 /** The keys of one family. All one-off entries of a cache share one. */
@@ -12,10 +13,12 @@ export class KeySpace {
   readonly pool: Pool;
   readonly prefix: string;
   readonly generationKey: string;
+  readonly tally: Tally;
   /** This tick's reads, so that a key asked for twice is fetched once. */
   pending = new Map<unknown, Read>();
 
-  constructor(name: string, encodedName: string, namespace: string, pool: Pool) {
+  constructor(name: string, encodedName: string, namespace: string, pool: Pool, tally: Tally) {
+    this.tally = tally;
     this.name = name;
     this.pool = pool;
     this.prefix = familyPrefix(namespace, encodedName);

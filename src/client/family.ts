@@ -1,8 +1,7 @@
 import { MemleaseError } from '../core/errors.js';
 import { encodeName, entryKey } from '../core/keys.js';
 import type { Invalidation } from '../routing/fleet.js';
-import { DEFAULT_POOL } from '../routing/topology.js';
-import { type Definition, FAMILY_OPTIONS, KeySpace, parsePolicy, refuseOption } from './definition.js';
+import { type Definition, FAMILY_OPTIONS, parsePolicy, refuseOption } from './definition.js';
 import { inspectEntry } from './inspection.js';
 import { checkIds } from './reader.js';
 import type { Runtime } from './runtime.js';
@@ -26,9 +25,9 @@ export function defineFamily(
 ): Family<unknown, unknown> {
   const encodedName = encodeName(name, "a family's name");
   const policy = parsePolicy(options, FAMILY_OPTIONS, name);
-  const { tags, pool = DEFAULT_POOL } = options;
+  const { tags, pool } = options;
   if (tags !== undefined && typeof tags !== 'function') refuseOption(name, 'tags must be a function of the id', tags);
-  const space = new KeySpace(name, encodedName, runtime.namespace, runtime.fleet.pool(pool, `${name}: pool`));
+  const space = runtime.keySpace(name, encodedName, pool);
   const definition: Definition = { space, policy, source: familySource(name, options), tags };
   const { reader, invalidator } = runtime;
   const keyOf = (id: unknown): string => entryKey(space.prefix, id);
@@ -44,9 +43,9 @@ export function defineFamily(
     },
     explain: async (id: unknown): Promise<Explanation> =>
       (await inspectEntry(runtime, definition, id, keyOf(id))).explanation,
-    invalidate: async (id: unknown): Promise<Invalidation> => invalidator.entries(space.pool, [keyOf(id)]),
+    invalidate: async (id: unknown): Promise<Invalidation> => invalidator.ofSpace(space, [keyOf(id)]),
     invalidateMany: async (ids: readonly unknown[]): Promise<Invalidation> =>
-      invalidator.entries(space.pool, checkIds(ids).map(keyOf)),
+      invalidator.ofSpace(space, checkIds(ids).map(keyOf)),
     invalidateAll: async (): Promise<Invalidation> => invalidator.generation(space),
     markStale: async (id: unknown): Promise<Invalidation> => invalidator.markStale(definition, keyOf(id)),
   };

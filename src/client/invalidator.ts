@@ -4,6 +4,7 @@ import { keyTokenKey, tagKey } from '../core/keys.js';
 import { type Invalidation, outcomeOf } from '../routing/fleet.js';
 import type { Pool } from '../routing/pool.js';
 import type { Server } from '../routing/server.js';
+import { CHANNELS } from './channels.js';
 import { type Definition, type KeySpace, refuseOption } from './definition.js';
 import { checkTags } from './dependencies.js';
 import { Entry } from './entry.js';
@@ -19,6 +20,11 @@ export class Invalidator {
     this.#runtime = runtime;
   }
 
+  ofSpace({ pool, tally }: KeySpace, keys: readonly string[]): Promise<Invalidation> {
+    tally.counts.invalidations += keys.length;
+    return this.entries(pool, keys);
+  }
+
   /** The entry goes before its key token: a parent that takes the next token can then only find the next entry. */
   entries(pool: Pool, keys: readonly string[]): Promise<Invalidation> {
     return this.#run([pool], keys, () =>
@@ -28,13 +34,15 @@ export class Invalidator {
 
   tags(tags: readonly string[]): Promise<Invalidation> {
     const keys = checkTags(tags).map((tag) => tagKey(this.#runtime.namespace, tag));
+    this.#runtime.statistics.tagInvalidations += keys.length;
     const pools = [...this.#runtime.fleet.pools.values()];
     const removeTag = (key: string): Promise<boolean>[] =>
       Array.from(new Set(pools.flatMap((pool) => pool.invalidateAt(key))), (server) => server.invalidate([key]));
     return this.#run(pools, keys, () => outcomeOf(keys.flatMap(removeTag)));
   }
 
-  generation({ pool, generationKey }: KeySpace): Promise<Invalidation> {
+  generation({ pool, generationKey, tally }: KeySpace): Promise<Invalidation> {
+    tally.counts.invalidations++;
     return this.#run([pool], [generationKey], () =>
       outcomeOf(pool.servers.map((at) => at.invalidate([generationKey]))),
     );
@@ -44,6 +52,7 @@ export class Invalidator {
   markStale(definition: Definition, key: string): Promise<Invalidation> {
     const { space, policy } = definition;
     if (policy.afterMarkMs === 0) refuseOption(space.name, 'markStale needs a bound in stale.afterMark', undefined);
+    space.tally.counts.invalidations++;
     return this.#run([space.pool], [key], async () => {
       const serving = space.pool.readFrom(key, false);
       const marked = serving && (await this.#mark(serving, definition, key));
@@ -83,11 +92,14 @@ export class Invalidator {
     this.#runtime.checkOpen();
     const remove = (): Promise<Invalidation> =>
       settings.topology.writesMarkers ? markers.mark(pools, keys).then(removeNow) : removeNow();
-    if (!local) return this.#inFlight.track(remove());
     const dropCopies = (): void => {
-      for (const key of keys) local.removed(key);
+      if (local) for (const key of keys) local.removed(key);
+    };
+    const announce = (outcome: Invalidation): Invalidation => {
+      if (CHANNELS.invalidate.hasSubscribers) CHANNELS.invalidate.publish({ keys, ...outcome });
+      return outcome;
     };
     dropCopies();
-    return this.#inFlight.track(remove().finally(dropCopies));
+    return this.#inFlight.track(remove().finally(dropCopies).then(announce));
   }
 }

@@ -1,5 +1,6 @@
 import { MemleaseError } from '../core/errors.js';
 import { groupBy } from '../core/group.js';
+import { CHANNELS } from './channels.js';
 import { Context } from './context.js';
 import { Load } from './load.js';
 import { LoadSlots } from './load-slots.js';
@@ -74,9 +75,18 @@ export class Loader {
       }
     }
     for (const { first, reads } of load.misses) for (const read of waitingRoom.takeFor(first)) reads.push(read);
+    const { name, tally } = load.definition.space;
+    const startedAt = clock.now();
     try {
-      return await this.#call(load);
+      if (!CHANNELS.load.hasSubscribers) return await this.#call(load);
+      const trace = { family: name, keys: load.misses.map(({ first }) => first.key) };
+      return await CHANNELS.load.tracePromise(() => this.#call(load), trace);
+    } catch (error) {
+      tally.counts.loadErrors++;
+      throw error;
     } finally {
+      tally.counts.loads++;
+      tally.counts.loadMs += clock.now() - startedAt;
       release();
     }
   }

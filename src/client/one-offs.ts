@@ -1,7 +1,6 @@
 import { entryKey } from '../core/keys.js';
 import type { Invalidation } from '../routing/fleet.js';
-import { DEFAULT_POOL } from '../routing/topology.js';
-import { type Definition, KeySpace, ONE_OFF_OPTIONS, parsePolicy } from './definition.js';
+import { type Definition, type KeySpace, ONE_OFF_OPTIONS, parsePolicy } from './definition.js';
 import type { Load } from './load.js';
 import type { Runtime } from './runtime.js';
 import { OneOffSource } from './sources.js';
@@ -16,7 +15,7 @@ export class OneOffs {
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
-    this.#space = new KeySpace(NAME, '', runtime.namespace, runtime.fleet.pool(DEFAULT_POOL, 'pool'));
+    this.#space = runtime.keySpace(NAME, '');
   }
 
   getOrLoad(key: unknown, load: OneOffLoader<unknown>, options: OneOffOptions, parent?: Load): Promise<unknown> {
@@ -32,6 +31,6 @@ export class OneOffs {
   }
 
   invalidate(key: unknown): Promise<Invalidation> {
-    return this.#runtime.invalidator.entries(this.#space.pool, [entryKey(this.#space.prefix, key)]);
+    return this.#runtime.invalidator.ofSpace(this.#space, [entryKey(this.#space.prefix, key)]);
   }
 }

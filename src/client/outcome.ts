@@ -1,5 +1,6 @@
 import { messageOf } from '../core/errors.js';
 import { MAX_RECORD_BYTES } from '../stores/store.js';
+import { publishRead } from './channels.js';
 import { type DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
 import { Entry, encodeEntry, Kind } from './entry.js';
 import { type Ending, endingOf } from './fills.js';
@@ -75,9 +76,13 @@ function resultOf(runtime: Runtime, miss: Miss, value: unknown, now: number): Re
 
 function handOver(runtime: Runtime, { miss, entry, ending }: Result): void {
   const { first, server, ticket, dependencies } = miss;
+  const { tally } = miss.definition.space;
+  countMisses(miss);
   try {
-    if (ticket && server && ending?.stored && ending.record === entry.bytes) {
-      runtime.local?.keep(ticket, first, server, entry, dependencies.list());
+    if (ending?.record === entry.bytes) {
+      if (ending.stored) tally.stored(first.key, entry.end);
+      else tally.counts.refusedFills++;
+      if (ending.stored && ticket && server) runtime.local?.keep(ticket, first, server, entry, dependencies.list());
     }
     for (const read of miss.reads) {
       read.parent?.dependencies.inherit(dependencies);
@@ -88,6 +93,11 @@ function handOver(runtime: Runtime, { miss, entry, ending }: Result): void {
     for (const read of miss.reads) read.fail(error);
   }
   runtime.waitingRoom.wake(first.key);
+}
+
+function countMisses({ reads, definition: { space } }: Miss): void {
+  space.tally.counts.misses += reads.length;
+  for (const { key } of reads) publishRead(space.name, key, 'miss');
 }
 
 function isStorable(runtime: Runtime, family: string, dependencies: DependencySet, record: Buffer): boolean {
@@ -115,6 +125,7 @@ async function fail(runtime: Runtime, miss: Miss, error: unknown): Promise<void>
     await runtime.fills.release([miss]);
   }
 
+  if (!restored) countMisses(miss);
   for (const read of miss.reads) {
     // A parent may catch the error and cache what it makes of it.
     read.parent?.dependencies.inherit(miss.dependencies);

@@ -1,8 +1,10 @@
 /** Something that went wrong with no caller to throw it to. */
 export interface Problem {
-  readonly kind: 'server-down' | 'not-stored' | 'refresh-failed' | 'served-stale' | 'undelivered';
+  readonly kind: 'server-down' | 'not-stored' | 'refresh-failed' | 'served-stale' | 'undelivered' | 'inconsistent';
   /** The server or the family. */
   readonly subject: string;
+  /** For `inconsistent`: the entry that the audit found out of date. */
+  readonly key?: string;
   readonly message: string;
   readonly cause?: unknown;
 }

@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import { MemleaseError } from '../core/errors.js';
 import { entryKey } from '../core/keys.js';
 import { failOnAbort } from './aborts.js';
+import { publishRead } from './channels.js';
 import { copyValue } from './copy-value.js';
 import type { Definition, KeySpace } from './definition.js';
 import { tagPlaces } from './dependencies.js';
@@ -66,7 +67,13 @@ export class Reader {
     // A parent must be built from a child whose tokens were checked, so nested reads skip the local tier.
     if (runtime.local && policy.local && !parent) {
       const value = runtime.local.get(key, policy.version);
-      if (value !== NOT_LOCAL) return void resolve(value, position);
+      if (value !== NOT_LOCAL) {
+        space.tally.counts.localHits++;
+        space.tally.hit(key, 0, 1);
+        publishRead(space.name, key, 'local');
+        resolve(value, position);
+        return;
+      }
     }
     const places = tags && tagPlaces(runtime.namespace, space.pool, tags(id));
     // Were the caller to change its id before the load, another id's value would be stored under this key.

@@ -1,7 +1,10 @@
 import type { Clock } from '../core/clock.js';
 import { MemleaseError } from '../core/errors.js';
 import { Fleet, type FleetOptions } from '../routing/fleet.js';
-import { type Definition, lifetimeMs } from './definition.js';
+import { DEFAULT_POOL } from '../routing/topology.js';
+import { Audit } from './audit.js';
+import { CHANNELS } from './channels.js';
+import { type Definition, KeySpace, lifetimeMs } from './definition.js';
 import { Fills } from './fills.js';
 import { Invalidator } from './invalidator.js';
 import { LeaseKeeper } from './lease-keeper.js';
@@ -14,6 +17,7 @@ import type { Problem } from './problems.js';
 import { Reader } from './reader.js';
 import { RefreshAttempts } from './refresh-attempts.js';
 import type { Settings } from './settings.js';
+import { Statistics } from './statistics.js';
 import { TokenTaker } from './tokens.js';
 import type { CloseReport } from './types.js';
 import { WaitingRoom } from './waiting-room.js';
@@ -34,6 +38,8 @@ export class Runtime {
   readonly oneOffs: OneOffs;
   readonly notes: Notes;
   readonly markers: Markers;
+  readonly audit: Audit | undefined;
+  readonly statistics = new Statistics();
   readonly reader = new Reader(this);
   readonly waitingRoom = new WaitingRoom(this);
   readonly loader = new Loader(this);
@@ -59,6 +65,7 @@ export class Runtime {
     this.fills = new Fills(this);
     this.notes = new Notes(this);
     this.markers = new Markers(this);
+    this.audit = settings.audit && new Audit(this, settings.audit);
     this.oneOffs = new OneOffs(this);
   }
 
@@ -70,6 +77,12 @@ export class Runtime {
     if (this.#closing) throw closedError();
   }
 
+  /** `encodedName` stands for `name` in keys. */
+  keySpace(name: string, encodedName: string, pool: string = DEFAULT_POOL): KeySpace {
+    const { namespace, fleet, statistics } = this;
+    return new KeySpace(name, encodedName, namespace, fleet.pool(pool, `${name}: pool`), statistics.tallyOf(name));
+  }
+
   /** Tokens outlive the entries that list them, by the time between two renewals at least. */
   tokenTtlMs({ policy }: Definition): number {
     return lifetimeMs(policy) + this.settings.leaseMs;
@@ -77,6 +90,7 @@ export class Runtime {
 
   /** On its own stack, so that a listener that throws cannot leave a read unsettled. */
   report(problem: Problem): void {
+    CHANNELS.problem.publish(problem);
     queueMicrotask(() => this.settings.onProblem(problem));
   }
 

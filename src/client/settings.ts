@@ -6,6 +6,7 @@ import { checkOptions } from '../core/options.js';
 import { type Duration, parseDuration, parseSize, type Size } from '../core/units.js';
 import { parseTopology, type Topology, type TopologyOptions } from '../routing/topology.js';
 import type { SharedMemory } from '../stores/embedded.js';
+import type { AuditSettings } from './audit.js';
 import { type ProblemListener, warnOnce } from './problems.js';
 
 export interface CacheOptions extends TopologyOptions {
@@ -21,6 +22,11 @@ export interface CacheOptions extends TopologyOptions {
   loadTimeout?: Duration;
   /** How long a lease outlives a process that died while loading. Default: 5s. */
   leaseTtl?: Duration;
+  /**
+   * Reloads this share of hits, and reports an entry that is still different after `settle` (default 5s), the time
+   * that a write is given to invalidate it.
+   */
+  audit?: { sample: number; settle?: Duration };
   /** Hears of outages, values that were not stored, and failed refreshes. Default: one process warning each. */
   onProblem?: ProblemListener;
 }
@@ -33,11 +39,13 @@ export interface Settings {
   readonly maxWaitMs: number;
   readonly loadTimeoutMs: number;
   readonly leaseMs: number;
+  readonly audit: AuditSettings | undefined;
   readonly onProblem: ProblemListener;
 }
 
 const ownSchema = z.looseObject({
   local: z.strictObject({ maxSize: z.unknown(), maxAge: z.unknown() }).optional(),
+  audit: z.strictObject({ sample: z.number().gt(0).max(1), settle: z.unknown().default('5s') }).optional(),
   maxLoads: z.int().min(1).default(64),
   onProblem: z.custom<ProblemListener>((value) => typeof value === 'function', 'must be a function').optional(),
 });
@@ -45,7 +53,7 @@ const ownSchema = z.looseObject({
 const PRIVATE_CACHE = 'each process would get a private cache that the others cannot invalidate';
 
 export function parseSettings(options: CacheOptions): Settings {
-  const { memory, local, maxLoads, maxWait, loadTimeout, leaseTtl, onProblem, ...rest } = checkOptions(
+  const { memory, local, maxLoads, maxWait, loadTimeout, leaseTtl, audit, onProblem, ...rest } = checkOptions(
     ownSchema,
     options,
   );
@@ -61,6 +69,7 @@ export function parseSettings(options: CacheOptions): Settings {
     maxWaitMs: parseDuration(maxWait ?? '30s', 'maxWait'),
     loadTimeoutMs: parseDuration(loadTimeout ?? '2m', 'loadTimeout'),
     leaseMs: parseDuration(leaseTtl ?? '5s', 'leaseTtl'),
+    audit: audit && { sample: audit.sample, settleMs: parseDuration(audit.settle, 'audit.settle') },
     onProblem: onProblem ?? warnOnce(),
   };
 }

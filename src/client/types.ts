@@ -1,5 +1,6 @@
 import type { Duration } from '../core/units.js';
 import type { Invalidation, Undelivered } from '../routing/fleet.js';
+import type { CacheStats } from './statistics.js';
 
 /** A string, number or bigint, or an array or plain object of them. 1 and '1' are different ids. */
 export type Id = string | number | bigint | object;
@@ -134,5 +135,6 @@ export interface Cache extends AsyncDisposable {
   /** Drops an entry made by `getOrLoad`. */
   invalidate(key: Id): Promise<Invalidation>;
   invalidateTags(tags: readonly string[]): Promise<Invalidation>;
+  stats(): CacheStats;
   close(): Promise<CloseReport>;
 }

@@ -29,6 +29,7 @@ export class WaitingRoom {
     let waitedMs = 0;
     for (const read of reads) {
       const detour = read.takeDetour();
+      if (detour.waitingSince === undefined) read.definition.space.tally.counts.leaseWaits++;
       detour.waitingSince ??= now;
       waitedMs = Math.max(waitedMs, now - detour.waitingSince);
     }

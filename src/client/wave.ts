@@ -4,6 +4,7 @@ import { keyTokenKey } from '../core/keys.js';
 import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
 import { ABSENT, LEASED, type Records } from '../stores/store.js';
+import { publishRead } from './channels.js';
 import { claimAndLoad } from './claims.js';
 import type { KeySpace } from './definition.js';
 import { Entry, Verdict } from './entry.js';
@@ -155,18 +156,26 @@ export class Wave {
   }
 
   #hit(first: Read, server: Server, entry: Entry, dependencies: readonly Dependency[], now: number): void {
-    const { bytes, valueStart, end } = entry;
+    const { bytes, valueStart, end, freshUntil } = entry;
+    const { space, policy } = first.definition;
+    const isStale = now >= freshUntil;
+    let readers = 0;
     try {
       for (let read: Read | undefined = first; read; read = read.twin) {
         read.parent?.dependencies.addAll(dependencies);
         read.deliver(bytes, valueStart, end);
+        publishRead(space.name, read.key, isStale ? 'stale' : 'hit');
+        readers++;
       }
     } catch {
       // Damaged, or written by a Node whose structured clone this one cannot read.
       this.#miss(first, server, entry);
       return;
     }
-    if (now >= entry.freshUntil - first.definition.policy.refreshAheadMs) this.#refresh(first, server, entry);
+    space.tally.hit(first.key, end - entry.start, readers);
+    if (isStale) space.tally.counts.staleHits += readers;
+    else this.#runtime.audit?.consider(first, entry);
+    if (now >= freshUntil - policy.refreshAheadMs) this.#refresh(first, server, entry);
     else if (this.#ticket) this.#runtime.local?.keep(this.#ticket, first, server, entry, dependencies);
   }
 

@@ -1,5 +1,7 @@
 // Compiled, never run, by options.test.ts.
+import Keyv from 'keyv';
 import { createCache, type Family } from 'memlease';
+import { MemleaseStore } from 'memlease/keyv';
 import { expectTypeOf } from 'vitest';
 
 interface Post {
@@ -31,3 +33,5 @@ expectTypeOf(cache.getOrLoad('top', async () => 1, { ttl: '30s' })).toEqualTypeO
 cache.getOrLoad('top', () => 1, { ttl: 30 });
 // @ts-expect-error posts have numeric ids
 posts.get('42');
+
+expectTypeOf(new Keyv<number>({ store: new MemleaseStore(cache) })).toHaveProperty('get');

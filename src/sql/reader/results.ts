@@ -1,8 +1,7 @@
-import { KeySpace, ONE_OFF_OPTIONS, type Policy, parsePolicy } from '../../client/definition.js';
+import { type KeySpace, ONE_OFF_OPTIONS, type Policy, parsePolicy } from '../../client/definition.js';
 import { internalsOf } from '../../client/internals.js';
 import type { Runtime } from '../../client/runtime.js';
 import type { Cache } from '../../client/types.js';
-import { DEFAULT_POOL } from '../../routing/topology.js';
 
 export type Raw = string | Buffer;
 
@@ -14,7 +13,7 @@ export class Results {
 
   constructor(cache: Cache) {
     this.#runtime = internalsOf(cache).runtime;
-    this.#space = new KeySpace('sql', '#sql', this.#runtime.namespace, this.#runtime.fleet.pool(DEFAULT_POOL, 'pool'));
+    this.#space = this.#runtime.keySpace('sql', '#sql');
   }
 
   /**
