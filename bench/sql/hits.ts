@@ -37,7 +37,7 @@ async function row(
   callers: number,
   db: SqlCacheMethods,
 ): Promise<string[]> {
-  await rateOf(cached, keys, callers, keys);
+  await rateOf(cached, keys, callers, 2 * keys);
   const before = db.cacheStatus();
   const { figures, ratios } = await compare({
     cached: () => rateOf(cached, keys, callers),

@@ -8,7 +8,7 @@ import { POSTS } from './data.js';
 import type { Stack } from './stack.js';
 
 const SECONDS = 4;
-const POST_TAG = /posts:id%3d(\d+)/g;
+const POST_TAG = /posts:id\/(\d+)/g;
 const LOADS = [
   { commitsPerSecond: 1000, rowsPerCommit: 1 },
   { commitsPerSecond: 100, rowsPerCommit: 500 },

@@ -11,6 +11,8 @@ import { CLI } from '../../test/support/processes.js';
 import { blogStatements } from './data.js';
 
 const CONNECTIONS = 10;
+/** The tailer starts beside the pool, so the first heartbeat is late. */
+const OPTIONS = { ttl: '10m', onWarning: () => {} } as const;
 
 /** A pool, plain or cached, behind what the benchmarks need of it. */
 export interface Client {
@@ -23,7 +25,7 @@ export interface Client {
 
 async function postgresClient(url: string, cache?: Cache): Promise<Client> {
   const plain = new pg.Pool({ connectionString: url, max: CONNECTIONS });
-  const cached = cache && (await cachedPostgres(plain, cache, { ttl: '10m' }));
+  const cached = cache && (await cachedPostgres(plain, cache, OPTIONS));
   const pool = cached ?? plain;
   const query: Client['query'] = (sql) => {
     let count = 0;
@@ -35,7 +37,7 @@ async function postgresClient(url: string, cache?: Cache): Promise<Client> {
 
 async function mysqlClient(uri: string, cache?: Cache): Promise<Client> {
   const plain = mysql.createPool({ uri, connectionLimit: CONNECTIONS });
-  const cached = cache && (await cachedMysql(plain, cache, { ttl: '10m' }));
+  const cached = cache && (await cachedMysql(plain, cache, OPTIONS));
   const pool = cached ?? plain;
   const promises = pool.promise();
   const kysely = new Kysely({ dialect: new MysqlDialect({ pool }) });

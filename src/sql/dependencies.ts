@@ -14,7 +14,7 @@ export function explanationOf(plan: Plan | undefined, values: Values, reason: st
   const reads = plan && !plan.refusal ? plan.reads : [];
   const dependsOn = reads.map(({ relation, tag, cover }) => {
     const table = `${relation.schema}.${relation.name}`;
-    const rows = cover && rowTagsOf(cover, tag, values)?.map((row) => row.slice(tag.length + 1));
+    const rows = cover && rowTagsOf(cover, tag, values)?.map((row) => row.slice(tag.length + 1).replace('/', '='));
     return rows ? { table, rows: [...new Set(rows)] } : { table };
   });
   return reason === undefined ? { cached: true, dependsOn } : { cached: false, reason, dependsOn };

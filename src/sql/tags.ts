@@ -24,5 +24,5 @@ export function allRowsTag(table: string): string {
 
 /** Stands for the rows of `table`, a table tag, that hold this canonical value. */
 export function rowTag(table: string, column: Column, value: string): string {
-  return `${table}:${column.name}=${value}`;
+  return `${table}:${column.name}/${value}`;
 }

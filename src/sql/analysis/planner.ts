@@ -19,6 +19,8 @@ export interface Namespace {
 /** A text, parsed once. */
 export interface ParsedQuery {
   text: string;
+  /** Stands for the text in this process, and is cheaper to look up. */
+  serial: number;
   statement: Statement;
   /** What a comment in the text asks for. */
   enabled: boolean | undefined;
@@ -29,6 +31,7 @@ export interface ParsedQuery {
 export class Planner {
   /** How many texts went to the parser. */
   parses = 0;
+  #serial = 0;
   readonly #parse: Parse;
   readonly #functions: PlanContext['functions'];
   readonly #queries = new LRUCache<string, ParsedQuery>({
@@ -45,13 +48,14 @@ export class Planner {
   parse(text: string): ParsedQuery {
     if (text.length > MAX_QUERY_LENGTH) {
       const statement = emptyStatement('other', `it is longer than ${MAX_QUERY_LENGTH} characters`);
-      return { text, statement, enabled: undefined, plans: new Map() };
+      return { text, serial: ++this.#serial, statement, enabled: undefined, plans: new Map() };
     }
     let query = this.#queries.get(text);
     if (!query) {
       const asked = SWITCH.exec(text)?.[1];
       query = {
         text,
+        serial: ++this.#serial,
         statement: this.#statementOf(text),
         enabled: asked ? asked === 'on' : undefined,
         plans: new Map(),

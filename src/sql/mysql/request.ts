@@ -24,7 +24,9 @@ export class MysqlRequest implements Request<Connection, Reply> {
     first: unknown,
     second: unknown,
   ): MysqlRequest | undefined {
-    const given = (typeof first === 'string' ? { sql: first } : first) as mysql.QueryOptions | undefined;
+    const given = (typeof first === 'string' ? { sql: first, values: undefined } : first) as
+      | mysql.QueryOptions
+      | undefined;
     const formatter = core.connections.sample;
     if (typeof given?.sql !== 'string' || 'execute' in given || 'attributes' in given) return undefined;
     if (!formatter || formatter.config.queryFormat) return undefined;
@@ -33,7 +35,14 @@ export class MysqlRequest implements Request<Connection, Reply> {
     const key = Array.isArray(values) ? valueKey(values) : undefined;
     if (key !== undefined && (method === 'execute' || fillsPlaceholdersOnly(core, given.sql, values as unknown[]))) {
       const copies = (values as unknown[]).map(snapshot);
-      return new MysqlRequest(pool, method, { ...given, values: copies }, given.sql, copies, `:${method}${key}`);
+      return new MysqlRequest(
+        pool,
+        method,
+        { ...given, sql: given.sql, values: copies },
+        given.sql,
+        copies,
+        `:${method}${key}`,
+      );
     }
     if (method === 'execute') return undefined;
     // Lists, objects and names change the statement's shape, so it is analysed with them written in.

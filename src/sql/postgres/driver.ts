@@ -1,4 +1,4 @@
-import type { Pool, PoolClient } from 'pg';
+import type { FieldDef, Pool, PoolClient } from 'pg';
 import type { Connections } from '../reader/connections.js';
 import type { Driver, Probe, SessionFacts } from '../reader/driver.js';
 import { CLOCK_MS, RESULT_SETTINGS, SERVER_IDENTITY } from './server.js';
@@ -17,7 +17,9 @@ const SESSION = `SELECT ${SERVER_IDENTITY}, pg_catalog.to_json(pg_catalog.curren
 /** A `pg` pool, as the caching core sees it. */
 export class PostgresDriver implements Driver<PoolClient> {
   /** The driver does not export the class of a result's fields. */
-  fieldPrototype: object = Object.prototype;
+  Field!: new (
+    ...described: unknown[]
+  ) => FieldDef;
   readonly #pool: Pool;
   readonly #busy = new WeakSet<PoolClient>();
 
@@ -72,7 +74,7 @@ export class PostgresDriver implements Driver<PoolClient> {
 
   async #row(client: PoolClient, text: string): Promise<string[]> {
     const { rows, fields } = await client.query({ text, rowMode: 'array', types: AS_TEXT });
-    this.fieldPrototype = Object.getPrototypeOf(fields[0]);
+    this.Field = fields[0].constructor as typeof this.Field;
     return rows[0];
   }
 

@@ -1,6 +1,7 @@
 import pg from 'pg';
 // @ts-expect-error: the driver exports this file, without types
 import utilities from 'pg/lib/utils.js';
+import { isPlainObject } from '../../core/keys.js';
 import { RELATIVE_TIME } from '../analysis/syntax.js';
 import type { Request } from '../reader/driver.js';
 import { snapshot, valueKey } from '../value-key.js';
@@ -32,11 +33,14 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
   readonly #pool: pg.Pool;
   readonly #driver: PostgresDriver;
   readonly #config: Config;
+  readonly #prepared: unknown[];
 
   /** Undefined for a call that is left to the driver: a cursor, a binary result, or one that it will refuse. */
   static of(pool: pg.Pool, driver: PostgresDriver, first: unknown, second: unknown): PostgresRequest | undefined {
     const config = (typeof first === 'string' ? { text: first } : first) as Config | undefined;
     if (typeof config?.text !== 'string' || config.submit || config.rows || config.portal) return undefined;
+    // A query builder's object may keep its fields on its prototype, where a copy would lose them.
+    if (!isPlainObject(config)) return PostgresRequest.of(pool, driver, flattened(config), second);
     const values = second || config.values || [];
     const isBinary = config.binary || (pool.options as Partial<Config>).binary || pg.defaults.binary;
     if (isBinary || 'callback' in config || Array.isArray(config.types) || !Array.isArray(values)) return undefined;
@@ -48,10 +52,11 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
   }
 
   private constructor(pool: pg.Pool, driver: PostgresDriver, config: Config, values: unknown[]) {
-    const prepared = Array.from(values, (value) => snapshot(prepareValue(value)));
+    const prepared = [...values].map((value) => snapshot(prepareValue(value)));
     this.#pool = pool;
     this.#driver = driver;
-    this.#config = { ...config, text: config.text, name: config.name, values: prepared };
+    this.#config = { ...config };
+    this.#prepared = prepared;
     this.text = config.text;
     // The elements of an array, for `= ANY($1)`.
     this.values = prepared.map((text, index) =>
@@ -63,11 +68,11 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
   }
 
   direct(client?: pg.PoolClient): Promise<pg.QueryResult> {
-    return (client ?? this.#pool).query(this.#config);
+    return (client ?? this.#pool).query(this.#config, this.#prepared);
   }
 
   async fetch(client: pg.PoolClient): Promise<string> {
-    const { fields, rows } = await client.query({ ...this.#config, rowMode: 'array', types: AS_TEXT });
+    const { fields, rows } = await client.query({ ...this.#config, rowMode: 'array', types: AS_TEXT }, this.#prepared);
     const described = fields.map(
       (field): Field => [
         field.name,
@@ -85,24 +90,15 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
   revive(raw: string | Buffer, client: pg.PoolClient): pg.QueryResult {
     const [fields, rows]: [Field[], (string | null)[][]] = JSON.parse(raw as string);
     const result = new Result(this.#config.rowMode, this.#config.types ?? (client as { _types?: unknown })._types);
-    result.addFields(fields.map((field) => this.#fieldOf(field)));
+    result.addFields(fields.map((field) => new this.#driver.Field(...field)));
     result.command = 'SELECT';
     result.rowCount = rows.length;
     result.rows = rows.map((row) => result.parseRow(row));
     return result;
   }
+}
 
-  #fieldOf(described: Field): pg.FieldDef {
-    const field: pg.FieldDef = Object.create(this.#driver.fieldPrototype);
-    [
-      field.name,
-      field.tableID,
-      field.columnID,
-      field.dataTypeID,
-      field.dataTypeSize,
-      field.dataTypeModifier,
-      field.format,
-    ] = described;
-    return field;
-  }
+function flattened(config: Config): Config {
+  const { text, values, name, types, rowMode } = config;
+  return { ...config, text, values, name, types, rowMode };
 }

@@ -25,3 +25,11 @@ export function quoteName(name: string): string {
 export function quoteText(text: string): string {
   return `'${text.replaceAll("'", "''")}'`;
 }
+
+/** Prepares a query of one number. Three run before every hit, so rows come as arrays where the driver can do that. */
+export function numberQuery(database: SqliteDatabase, sql: string): () => number {
+  const statement = database.prepare(sql);
+  if (!statement.raw) return () => Number(Object.values(statement.get())[0]);
+  statement.raw();
+  return () => Number(statement.get()[0]);
+}

@@ -3,7 +3,7 @@ import { messageOf } from '../../core/errors.js';
 import type { Namespace } from '../analysis/planner.js';
 import { Catalog, foldCase } from '../catalog.js';
 import { Changes } from '../changes.js';
-import { quoteText, type Row, type SqliteDatabase } from './handle.js';
+import { numberQuery, quoteText, type Row, type SqliteDatabase } from './handle.js';
 import { CHOSEN, LOG, readSchema } from './schema.js';
 
 const REPAIR_RETRY_MS = 1000;
@@ -22,17 +22,17 @@ export class SqliteLog {
   readonly #database: SqliteDatabase;
   readonly #warn: (message: string) => void;
   readonly #userCode: string[] = [];
-  readonly #versions: { all(): Row[] }[];
+  readonly #versions: (() => number)[];
   #schemaVersion = -1;
   #temporaryVersion = -1;
   #repairAt = Number.POSITIVE_INFINITY;
-  #statements: Record<'last' | 'after', { all(...values: unknown[]): Row[] }> | undefined;
+  #statements: { lastId(): number; after: { all(...values: unknown[]): Row[] } } | undefined;
 
   constructor(database: SqliteDatabase, warn: (message: string) => void) {
     this.#database = database;
     this.#warn = warn;
     this.name = database.prepare('PRAGMA database_list').all()[0].file || `memory-${crypto.randomUUID()}`;
-    this.#versions = ['main', 'temp'].map((schema) => database.prepare(`PRAGMA ${schema}.schema_version`));
+    this.#versions = ['main', 'temp'].map((schema) => numberQuery(database, `PRAGMA ${schema}.schema_version`));
   }
 
   /** Stored in the database, so that every process writes the same triggers. */
@@ -64,7 +64,7 @@ export class SqliteLog {
     const [main, temporary] = this.#readVersions();
     const isOutdated = main !== this.#schemaVersion || temporary !== this.#temporaryVersion;
     if (isOutdated || performance.now() > this.#repairAt) this.#reload();
-    return { id: Number(this.#statements?.last.all()[0].id ?? 0), schemaVersion: this.#schemaVersion };
+    return { id: this.#statements?.lastId() ?? 0, schemaVersion: this.#schemaVersion };
   }
 
   /** What changed between two places. */
@@ -89,7 +89,7 @@ export class SqliteLog {
   }
 
   #readVersions(): number[] {
-    return this.#versions.map((statement) => Number(statement.all()[0].schema_version));
+    return this.#versions.map((read) => read());
   }
 
   #reload(): void {
@@ -107,7 +107,7 @@ export class SqliteLog {
     // As a blob, since stored text may not be valid UTF-8.
     const after = `SELECT relation, CAST(content AS BLOB) AS content FROM main.${LOG} WHERE id > ? AND id <= ?`;
     this.#statements = catalog.byId(LOG) && {
-      last: this.#database.prepare(`SELECT max(id) AS id FROM main.${LOG}`),
+      lastId: numberQuery(this.#database, `SELECT max(id) FROM main.${LOG}`),
       after: this.#database.prepare(after),
     };
   }

@@ -31,13 +31,13 @@ export class SqliteQueryCache {
    */
   read(query: ParsedQuery, shape: string, args: unknown[], settings: QuerySettings, direct: () => unknown): unknown {
     const values = valuesOf(args);
-    const suffix = valueKey(Array.isArray(values) ? values : ['named', ...Object.entries(values).flat()]);
+    const suffix = valueKey(Array.isArray(values) ? values : Object.entries(values).flat());
     const plan = suffix !== undefined && (query.enabled ?? settings.enabled) ? this.plan(query) : undefined;
     if (!plan || plan.refusal) {
       this.counts.bypasses++;
       return direct();
     }
-    const key = `${query.text}\0${shape}\0${Array.isArray(values)}${suffix}`;
+    const key = `${query.serial} ${shape} ${Array.isArray(values) ? '' : 'named'}${suffix}`;
     const hit = this.#results.get(key);
     this.counts[hit ? 'hits' : 'misses']++;
     if (hit) return hit.value;
