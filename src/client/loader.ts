@@ -12,6 +12,8 @@ import type { Runtime } from './runtime.js';
 
 /** Runs loaders: under the cap, within the load timeout, and with their leases kept alive. */
 export class Loader {
+  /** Runs each of the application's loaders. The SQL cache sets it, to know the queries that they make. */
+  around: ((start: () => Promise<unknown[]>) => Promise<unknown[]>) | undefined;
   readonly #runtime: Runtime;
   readonly #slotsByDepth: LoadSlots[] = [];
   /** Loads without a lease that wait for a slot. Until one begins, later reads of its key can share it. */
@@ -109,12 +111,9 @@ export class Loader {
     try {
       const values = await new Promise<unknown[]>((resolve, reject) => {
         giveUp = reject;
-        source
-          .load(
-            load.misses.map(({ first }) => first.id),
-            context,
-          )
-          .then(resolve, reject);
+        const ids = load.misses.map(({ first }) => first.id);
+        const start = (): Promise<unknown[]> => source.load(ids, context);
+        (this.around && !source.uncapped ? this.around(start) : start()).then(resolve, reject);
       });
       context.checkAwaited();
       return values;

@@ -86,6 +86,12 @@ describe('SQLite', () => {
       await site.expectFollows('SELECT * FROM seats WHERE id = 3', "REPLACE INTO seats VALUES (5, 'e', 'Z')");
     });
 
+    it('lets USING reach a table before a comma', async () => {
+      const sql = 'SELECT l.id FROM authors a, comments c JOIN labels l USING (id) WHERE c.id = 100';
+      await site.expectFollows(sql, 'INSERT INTO labels (id) VALUES (1)');
+      expect(site.db.prepare('DELETE FROM labels').run().changes).toBe(1);
+    });
+
     it('puts its triggers back on a rebuilt table', async () => {
       await site.change('CREATE TABLE rebuilt (id INTEGER PRIMARY KEY)');
       const rebuild = [

@@ -38,6 +38,7 @@ const JOIN_KINDS: Record<string, Join['kind']> = {
   Right: 'right',
   RightOuter: 'right',
 };
+const COMMA = { CrossJoin: 'None' };
 /** Nodes with their own brackets or keywords around them. */
 const ENCLOSED = new Set(['Nested', 'Function', 'Case', 'Subquery', 'subquery', 'List', 'Tuple']);
 
@@ -120,7 +121,11 @@ class Reducer {
     const isDual = name && name.length === 1 && !name[0].Identifier.quote_style && /^dual$/i.test(nameParts(name)[0]);
     if (isDual && this.#dialect === 'mysql') return [];
     const trustsNesting = hasPlainNesting(items);
-    return items.map((item) => this.#joined(item, trustsNesting));
+    // To SQLite a comma is a join like any other, so the joins after it take in the tables before it.
+    if (this.#dialect === 'mysql' || items.length < 2) return items.map((item) => this.#joined(item, trustsNesting));
+    const [{ relation, joins }, ...others] = items;
+    const more = others.flatMap((item) => [{ relation: item.relation, join_operator: COMMA }, ...item.joins]);
+    return [this.#joined({ relation, joins: [...joins, ...more] }, trustsNesting)];
   }
 
   #joined({ relation, joins }: Node, trustsNesting: boolean): Source {

@@ -9,7 +9,7 @@ const HARMLESS_FUNCTIONS = new Set(
   `now clock_timestamp statement_timestamp transaction_timestamp current_timestamp current_date current_time curdate
   curtime sysdate utc_timestamp unix_timestamp age random rand uuid gen_random_uuid nextval currval lastval
   last_insert_id found_rows version database current_database current_setting pg_sleep sleep
-  pg_logical_emit_message`.split(/\s+/),
+  pg_logical_emit_message date values pg_advisory_lock pg_advisory_unlock pg_advisory_xact_lock pg_notify`.split(/\s+/),
 );
 const BUILT_IN_SCHEMA = 'pg_catalog';
 /** With more tables than this, the facts of a join cost more to work out than they save. */
@@ -132,7 +132,7 @@ export class Plan {
       this.#expanded.add(relation);
       const definition = this.#context.parse(relation.view);
       if (definition.hazard) this.refusal ??= `in the view ${relation.name}, ${definition.hazard}`;
-      this.#addQuery(definition, [relation.schema, BUILT_IN_SCHEMA]);
+      this.#addQuery(definition, [BUILT_IN_SCHEMA, relation.schema]);
     }
   }
 

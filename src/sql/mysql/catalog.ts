@@ -30,7 +30,8 @@ const QUERIES = {
   views:
     'SELECT TABLE_NAME AS name, VIEW_DEFINITION AS text FROM information_schema.VIEWS WHERE TABLE_SCHEMA = DATABASE()',
   triggers: 'SELECT EVENT_OBJECT_TABLE AS name FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()',
-  columns: `SELECT TABLE_NAME AS name, COLUMN_NAME AS field, DATA_TYPE AS type, COLLATION_NAME AS collationName, EXTRA AS extra
+  columns: `SELECT TABLE_NAME AS name, COLUMN_NAME AS field, DATA_TYPE AS type, COLLATION_NAME AS collationName, EXTRA AS extra,
+      GENERATION_EXPRESSION AS expression
     FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() ORDER BY TABLE_NAME, ORDINAL_POSITION`,
   keys: `SELECT TABLE_NAME AS name, COLUMN_NAME AS field, CONSTRAINT_NAME AS id, REFERENCED_COLUMN_NAME AS referenced
     FROM information_schema.KEY_COLUMN_USAGE WHERE TABLE_SCHEMA = DATABASE() ORDER BY 1, 3, 2`,
@@ -71,7 +72,19 @@ function relationOf(schema: string, name: string, facts: Facts): Relation {
   if (type === 'VIEW' && facts.views[0]?.text) return { ...relation, view: facts.views[0].text };
   const isLogged = type === 'BASE TABLE' && LOGGED_ENGINES.includes(engine) && name !== CONTROL_TABLE;
   const untracked = isLogged ? undefined : `is not a plain table (${type}, ${engine})`;
-  return { ...relation, untracked, writesElsewhere: facts.triggers.length > 0 || type === 'VIEW' };
+  const volatile = facts.columns.some(isVolatile) ? 'has a virtual column that may change by itself' : undefined;
+  return {
+    ...relation,
+    untracked: untracked ?? volatile,
+    writesElsewhere: facts.triggers.length > 0 || type === 'VIEW',
+  };
+}
+
+/** MariaDB lets a virtual column call NOW() or read a variable. The server prints every call with its brackets. */
+function isVolatile({ extra, expression }: Rows[number]): boolean {
+  if (!/virtual/i.test(extra)) return false;
+  const calls = Array.from(expression.matchAll(/(\w+)\(/g), ([, name]) => name.toLowerCase());
+  return expression.includes('@') || calls.some((name) => name !== 'cast' && !PURE_FUNCTIONS.includes(name));
 }
 
 function columnOf({ field, type, collationName, extra }: Rows[number], { keys, chosen }: Facts): Column {

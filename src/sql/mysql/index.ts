@@ -33,7 +33,7 @@ export async function cachedPool<Given extends mysql.Pool | promises.Pool>(
 ): Promise<CachedPool<Given>> {
   const pool = (given instanceof PromisePool ? (given as promises.Pool).pool : given) as Pool;
   if (!(pool instanceof (mysql as unknown as Record<string, Wrapper>).Pool) || 'cacheStatus' in given) {
-    refuseOption('cachedPool', 'needs a plain mysql2 pool', given);
+    refuseOption('cachedPool', 'needs a plain mysql2 pool', given?.constructor);
   }
   const driver = new MysqlDriver(pool);
   const core = new QueryCache(driver, await commonParser('mysql'), cache, options);

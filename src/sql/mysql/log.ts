@@ -58,7 +58,9 @@ export class MysqlLog implements CommitLog {
     await checkPrivileges(this.#main.query, this.#facts);
     const [{ server }] = await this.#main.query(`SELECT ${SERVER_IDENTITY} AS server`);
     this.#rowId = ROW.heartbeat + digest(server, this.#options.name ?? '');
-    const [{ locked }] = await this.#main.query('SELECT GET_LOCK(?, 1) AS locked', [`memlease ${this.#rowId}`]);
+    // DDL is logged before it lets go of its table. information_schema waits for that table, but on a connection
+    // that holds any lock it silently leaves the table out. So the catalogue's connection must not take this one.
+    const [{ locked }] = await this.#controls[1].query('SELECT GET_LOCK(?, 1) AS locked', [`memlease ${this.#rowId}`]);
     if (!locked) throw new Error('another tailer of this name is running');
     return server;
   }

@@ -18,8 +18,11 @@ type Callback = (error: unknown, ...results: unknown[]) => void;
 
 /** The same pool, with its SELECTs cached. `memlease tail` drops the results that a commit could have changed. */
 export async function cachedPool(pool: pg.Pool, cache: Cache, options: CachedPoolOptions): Promise<CachedPool> {
-  if (typeof pool?.totalCount !== 'number' || 'cacheStatus' in pool)
-    refuseOption('cachedPool', 'needs a plain pg Pool', pool);
+  // pg-native's client has neither, and older versions lack the second.
+  const client = (pool as { Client?: { prototype: object } })?.Client?.prototype ?? {};
+  if (!('_attachListeners' in client && 'getTransactionStatus' in client) || 'cacheStatus' in pool) {
+    refuseOption('cachedPool', 'needs a plain Pool of pg 8.23 or later', pool?.constructor);
+  }
   const driver = new PostgresDriver(pool);
   const core = new QueryCache(driver, await postgresParser(), cache, options);
   driver.watch(core.connections);

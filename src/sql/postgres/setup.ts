@@ -29,6 +29,12 @@ const OBJECTS = [
   'GRANT USAGE ON SCHEMA memlease TO PUBLIC',
   'GRANT SELECT ON memlease.columns TO PUBLIC',
   `CREATE OR REPLACE VIEW memlease.tables AS ${PUBLISHABLE}`,
+  `CREATE OR REPLACE VIEW memlease.restorations AS SELECT relation, nspname, relname,
+  format('ALTER TABLE %I.%I REPLICA IDENTITY %s', nspname, relname, CASE identity WHEN 'n' THEN 'NOTHING'
+    WHEN 'i' THEN 'USING INDEX ' || quote_ident(index_name) ELSE 'DEFAULT' END) AS statement
+FROM memlease.identities JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
+WHERE relreplident = 'f' AND identity <> 'f'
+  AND (identity <> 'i' OR EXISTS (SELECT FROM pg_class i WHERE i.relname = index_name AND i.relnamespace = n.oid))`,
   `CREATE OR REPLACE PROCEDURE memlease.publish(target regclass) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
   INSERT INTO memlease.identities SELECT oid, relreplident,
@@ -57,12 +63,15 @@ BEGIN
       DELETE FROM memlease.identities WHERE relation IN (SELECT objid FROM pg_event_trigger_dropped_objects());
       RETURN;
     END IF;
-    FOR t IN SELECT DISTINCT relation, identity, published, safe, command_tag
-      FROM pg_event_trigger_ddl_commands() JOIN memlease.tables ON relation = objid AND classid = 'pg_class'::regclass
+    FOR t IN SELECT * FROM memlease.tables WHERE relation = ANY (ARRAY(
+      SELECT objid FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass
+      UNION SELECT coalesce(relid, prrelid)::oid FROM pg_publication_rel r LEFT JOIN pg_partition_tree(prrelid) ON true
+        WHERE tg_tag LIKE '% PUBLICATION' AND prpubid <> (SELECT oid FROM pg_publication WHERE pubname = '${PUBLICATION}')))
     LOOP
       IF t.published AND (t.identity <> 'f' OR NOT t.safe) THEN
         EXECUTE format('ALTER PUBLICATION ${PUBLICATION} DROP TABLE ONLY %s', t.relation::regclass);
-      ELSIF t.safe AND NOT t.published AND t.command_tag IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO') THEN
+        EXECUTE coalesce((SELECT statement FROM memlease.restorations WHERE relation = t.relation), '');
+      ELSIF t.safe AND NOT t.published AND tg_tag IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO') THEN
         CALL memlease.publish(t.relation);
       END IF;
     END LOOP;
@@ -134,7 +143,7 @@ async function setupStatements(client: pg.Client, chosen: string[], { warn }: Se
 }
 
 async function undoStatements(client: pg.Client): Promise<string[]> {
-  const { rows } = await client.query(`SELECT oid, to_regclass('memlease.identities') IS NOT NULL AS recorded
+  const { rows } = await client.query(`SELECT oid, to_regclass('memlease.restorations') IS NOT NULL AS recorded
     FROM pg_database WHERE datname = current_database()`);
   const { rows: slots } = await client.query(
     'SELECT slot_name AS name, active FROM pg_replication_slots WHERE starts_with(slot_name::text, $1)',
@@ -142,19 +151,14 @@ async function undoStatements(client: pg.Client): Promise<string[]> {
   );
   if (slots.some((slot) => slot.active)) throw misconfigured('a tailer is running', 'stop it before undoing the setup');
   // Another publication may have come to rely on the full identity.
-  const restore = `SELECT format('ALTER TABLE %s REPLICA IDENTITY %s', relation, CASE identity WHEN 'n' THEN 'NOTHING'
-      WHEN 'i' THEN 'USING INDEX ' || quote_ident(index_name) ELSE 'DEFAULT' END) AS statement
-    FROM memlease.identities JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relreplident = 'f' AND identity <> 'f'
-      AND (identity <> 'i' OR to_regclass(format('%I.%I', nspname, coalesce(index_name, '-'))) IS NOT NULL)
-      AND NOT EXISTS (SELECT FROM pg_publication_tables
-        WHERE pubname <> '${PUBLICATION}' AND schemaname = nspname AND tablename = relname) ORDER BY 1`;
+  const restore = `SELECT statement FROM memlease.restorations WHERE NOT EXISTS (SELECT FROM pg_publication_tables
+    WHERE pubname <> '${PUBLICATION}' AND schemaname = nspname AND tablename = relname) ORDER BY 1`;
   return [
     ...slots.map(({ name }) => `SELECT pg_catalog.pg_drop_replication_slot(${escapeLiteral(name)})`),
     `DROP EVENT TRIGGER IF EXISTS ${Object.keys(TRIGGERS).join(', ')}`,
     `DROP PUBLICATION IF EXISTS ${PUBLICATION}`,
     ...(rows[0].recorded ? (await client.query(restore)).rows.map((row) => row.statement) : []),
-    'DROP VIEW IF EXISTS memlease.tables',
+    'DROP VIEW IF EXISTS memlease.tables, memlease.restorations',
     'DROP TABLE IF EXISTS memlease.columns, memlease.identities',
     'DROP ROUTINE IF EXISTS memlease.on_ddl, memlease.publish',
     'DROP SCHEMA IF EXISTS memlease',

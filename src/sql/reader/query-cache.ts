@@ -11,6 +11,7 @@ import type { CachedPoolOptions } from '../types.js';
 import { Connections, type Session } from './connections.js';
 import type { Driver, Probe, Request } from './driver.js';
 import { Feed } from './feed.js';
+import { isInLoader, watchLoaders } from './loaders.js';
 import { OwnWrites } from './own-writes.js';
 import { type Raw, Results } from './results.js';
 
@@ -47,6 +48,7 @@ export class QueryCache<Connection> {
     this.cache = cache;
     this.driver = driver;
     this.#results = new Results(cache);
+    watchLoaders(cache);
     this.planner = new Planner(parse, this.settings.functions);
     const pools = siblings.get(cache) ?? new Set();
     const isEnded = (): boolean => {
@@ -78,7 +80,7 @@ export class QueryCache<Connection> {
     const query = this.planner.parse(request.text);
     if (query.statement.kind !== 'select') return request.direct(held);
     const isBusy = held !== undefined && (!this.driver.isIdle(held) || this.connections.isWaiting(held));
-    const isOff = !view.context && !(query.enabled ?? view.enabled);
+    const isOff = !view.context && (!(query.enabled ?? view.enabled) || isInLoader());
     if (isBusy || isOff || request.refusal || this.feed.problem()) return this.#bypass(request, view, held);
     if (held) return this.#runOn(held, request, query, view);
     const session = view.context ? undefined : this.connections.usualSession();

@@ -152,19 +152,25 @@ export function generator(flavour: string, seed: number) {
       isStrict || flavour === 'sqlite' ? 'FULL JOIN' : 'JOIN',
     ]);
     const on = `ON ${link(left.scope, right.scope)}${chance(0.4) ? ` AND (${condition(scope, 1)})` : ''}`;
+    if (chance(0.04))
+      return { scope, text: `${left.text} ${pick(['CROSS JOIN', 'NATURAL JOIN', 'NATURAL LEFT JOIN'])} ${right.text}` };
     const rightText = rightCount > 1 ? `(${right.text})` : right.text;
-    return { scope, text: `${left.text} ${kind} ${rightText} ${count === 2 && chance(0.15) ? 'USING (id)' : on}` };
+    return {
+      scope,
+      text: `${left.text} ${kind} ${rightText} ${chance(count === 2 ? 0.2 : 0.05) ? `USING (${pick(['id', 'id', 'score'])})` : on}`,
+    };
   }
 
   function select(isBranch = false) {
     let { scope, text } = joined(pick([1, 1, 2, 2, 2, 3, 3]));
-    if (chance(0.07)) {
+    if (chance(0.15)) {
       const before = table();
       [scope, text] = [[before, ...scope], `${before.text}, ${text}`];
     }
     let where = condition(scope, 0);
     if (scope.length === 1 && chance(0.3) && !where.includes('SELECT'))
       where = where.replaceAll(`${scope[0].alias}.`, '');
+    else if (chance(0.1) && !where.includes('SELECT')) where = where.replace(/\bt\d+\./, '');
     const rest = `FROM ${text} WHERE ${where}`;
     const number = () => column(scope, 'integer').text;
     if (isBranch) return `SELECT ${number()} AS c0, ${pick(scope).alias}.score AS c1 ${rest}`;

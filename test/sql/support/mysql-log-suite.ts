@@ -79,6 +79,15 @@ export function mysqlLogSuite(siteOf, isMariaDb: boolean) {
       expect(await site.read(SCORE)).toEqual([{ score: 2 }]);
     });
 
+    it('reads the catalogue only once the DDL has let go of its table', async () => {
+      await site.change('CREATE TABLE busy (id INT PRIMARY KEY)');
+      // No gate can stop DDL between its log entry and its unlock, so this tries the race several times.
+      for (let round = 0; round < 15; round++) {
+        await site.change(`RENAME TABLE busy TO idle${round}`, 'CREATE TABLE busy (id INT PRIMARY KEY)');
+        expect((await site.explain('SELECT * FROM busy WHERE id = 1')).dependsOn[0].rows).toEqual(['id=1']);
+      }
+    });
+
     it('does not cache a table that another database cascades into', async () => {
       await site.change(
         'CREATE DATABASE other',

@@ -116,6 +116,11 @@ export function mysqlReaderSuite(siteOf) {
       await site.expectFollows('SELECT price FROM kinds WHERE doubled = 6', 'UPDATE kinds SET price = 3');
     });
 
+    it.runIf(!process.env.SQL_MYSQLD)('sends a virtual column that reads the clock to the database', async () => {
+      await site.change('CREATE TABLE ages (born DATE, days INT AS (DATEDIFF(CURRENT_DATE, born)) VIRTUAL)');
+      await site.expectBypassed('SELECT * FROM ages', /virtual column/);
+    });
+
     it('keys on settings, and keeps off connections that it cannot read', async () => {
       const sql = 'SELECT FROM_UNIXTIME(0) + 0 AS at';
       const single = await site.openPool({ pool: { max: 1 } });

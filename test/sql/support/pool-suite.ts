@@ -13,6 +13,22 @@ import { openSite, type Site } from './site.js';
 const KILLS = Number(process.env.SQL_KILLS ?? 2);
 const SCORE = 'SELECT score FROM posts WHERE id = 10';
 
+/** An expression that waits for a lock, how to take and free that lock, and how to see the wait. */
+const GATES = {
+  postgres: [
+    'pg_advisory_xact_lock_shared(1)',
+    'SELECT pg_advisory_lock(1)',
+    'SELECT pg_advisory_unlock(1)',
+    'SELECT FROM pg_locks WHERE NOT granted',
+  ],
+  mysql: [
+    "GET_LOCK('gate', 30) + RELEASE_LOCK('gate')",
+    "SELECT GET_LOCK('gate', 30)",
+    "SELECT RELEASE_LOCK('gate')",
+    "SELECT 1 FROM information_schema.PROCESSLIST WHERE STATE = 'User lock'",
+  ],
+};
+
 /** Runs the command to its end. */
 export async function memlease(...args: string[]) {
   const child = spawn(process.execPath, [CLI, ...args]);
@@ -132,6 +148,46 @@ export function poolSuite(siteOf) {
       expect(await followed.get(1)).toEqual([{ score: 6 }]);
     });
 
+    it('gives a plain loader the database, never a result that is about to be dropped', async () => {
+      const family = site.cache.define('manual', { ttl: '10m', load: () => sleep(1).then(() => site.read(SCORE)) });
+      await site.warm(SCORE);
+      await site.restartTail(async () => {
+        await site.outside('UPDATE posts SET score = 1 WHERE id = 10');
+        await family.invalidate(1);
+        expect(await family.get(1)).toEqual([{ score: 1 }]);
+        expect(await site.isHit(SCORE)).toBe(true);
+      });
+    });
+
+    it('refuses a slow fill that a commit has overtaken, and does not share it with a later reader', async () => {
+      const [gated, lock, unlock, blocked] = GATES[site.dialect];
+      const pool = await site.openPool({
+        functions: { pg_advisory_xact_lock_shared: [], get_lock: [], release_lock: [] },
+      });
+      const read = async () =>
+        (await site.rows(pool, `SELECT score, ${gated} AS gate FROM posts WHERE id = 10`))[0].score;
+      const keeper = await checkOut(site.plain);
+      await site.rows(keeper, lock);
+      const early = read();
+      await eventually(async () => (await site.outside(blocked)).length > 0, 'the fill to block');
+      await site.change('UPDATE posts SET score = 1 WHERE id = 10');
+      const late = read();
+      await site.rows(keeper, unlock);
+      expect([await early, await late, await read()]).toEqual([0, 1, 1]);
+    });
+
+    it('repeats a delete that had not landed when it stopped', async () => {
+      await site.warm(SCORE);
+      const { invalidateTags } = site.cache;
+      await new Promise((reached) => {
+        site.cache.invalidateTags = () => new Promise(() => reached(undefined));
+        void site.outside('UPDATE posts SET score = 1 WHERE id = 10');
+      });
+      await expect(site.db.caughtUp('450ms')).rejects.toMatchObject({ code: 'WAIT_TIMEOUT' });
+      await site.restartTail(() => Object.assign(site.cache, { invalidateTags }));
+      expect([site.tail.messages.at(-1), await site.read(SCORE)]).toEqual(['resuming', [{ score: 1 }]]);
+    });
+
     it('goes to the database and says why when heartbeats stop, families included', async () => {
       const wary = await site.openPool({ maxLag: '700ms' });
       const family = site.cache.define('wary', {
@@ -168,8 +224,10 @@ export function poolSuite(siteOf) {
       await expect(site.openPool({ functions: { f: 'posts' } })).rejects.toThrow(/list of tables/);
     });
 
-    it('leaves nothing stale when the tailer is killed under load', { timeout: 60_000 + 10_000 * KILLS }, async () => {
-      const memcached = await startMemcached();
+    it('leaves nothing stale when the tailer or the cache is killed under load', {
+      timeout: 60_000 + 10_000 * KILLS,
+    }, async () => {
+      let memcached = await startMemcached();
       const cache = createCache({ servers: [memcached.url], onProblem: () => {} });
       const victim = await openSite(site.server, site.dialect, 'killed', { cache, ownTail: true });
       const launch = () =>
@@ -208,9 +266,15 @@ export function poolSuite(siteOf) {
         tailer = launch();
         await differential.compare();
       }
-      expect(differential.totals.wrong.slice(0, 2)).toEqual([]);
       // It resumed each time: starting afresh would have dropped this too.
       expect(await victim.isHit('SELECT * FROM untouched')).toBe(true);
+
+      await memcached.stop();
+      await differential.write(5);
+      memcached = await startMemcached({ port: memcached.port });
+      await (await victim.openPool()).caughtUp('30s');
+      await differential.compare();
+      expect(differential.totals.wrong.slice(0, 2)).toEqual([]);
       tailer.kill('SIGTERM');
       expect((await once(tailer, 'exit'))[0]).toBe(0);
     });

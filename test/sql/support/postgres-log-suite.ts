@@ -111,6 +111,20 @@ export function postgresLogSuite(siteOf) {
       await site.expectBypassed('SELECT n FROM keyless', /not published/);
     });
 
+    it('lets go of a table when another publication lists its columns, so that updates still work', async () => {
+      await site.change('CREATE TABLE shared (id int PRIMARY KEY, n int); INSERT INTO shared VALUES (1, 1)');
+      await site.change('CREATE PUBLICATION theirs FOR TABLE shared (id)', 'UPDATE shared SET n = 2');
+      await site.expectBypassed('SELECT n FROM shared', /not published/);
+    });
+
+    it('refuses a publication that hides partitions, which setup mends', async () => {
+      await site.restartTail(async () => {
+        await site.outside('ALTER PUBLICATION memlease SET (publish_via_partition_root = true)');
+        expect(await refusalOf()).toMatch('--setup');
+        await setUp({ url: site.url });
+      });
+    });
+
     it('does not pin the log while its database is idle', async () => {
       await site.server.query('CREATE TABLE elsewhere AS SELECT generate_series(1, 1000)');
       const [{ end }] = await site.outside('SELECT pg_current_wal_lsn()::text AS end');
