@@ -6,7 +6,9 @@ import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 
 export function addServeCommand(program: Command): void {
-  const command = program.command('serve').description("run a cache server that speaks memcached's protocols");
+  const command = program
+    .command('serve')
+    .description("run a cache server that speaks memcached's protocols, and Redis's");
   addServeOptions(command).action(serve);
 }
 

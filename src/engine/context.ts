@@ -17,12 +17,16 @@ export const enum Mutation {
 /** Runs under the shard's lock, on the thread that made the change, so it sees each key's changes in order. */
 export type MutationHook = (mutation: Mutation, shard: Shard, space: number, item: Item | undefined) => void;
 
-/** What the engine asks of typed items, which own chunks of kind `Node`. Both run under the shard's lock. */
+/** What the engine asks of typed items, which own chunks of kind `Node`. All run under the shard's lock. */
 export interface Collections {
   /** The item is going: free its nodes, now or in slices. */
   released(shard: Shard, item: Item): void;
   /** A typed item or a node has been copied to a new address: repoint whatever refers to it. */
   moved(shard: Shard, from: number, to: number): void;
+  /** Frees some of the nodes that were left for later. False if there are none. */
+  collect(shard: Shard): boolean;
+  /** Removes some of a live item's parts that have expired, and the item if none is left. Returns when to come back. */
+  sweepParts(shard: Shard, item: Item): number;
 }
 
 /** What one thread's shards have in common. */

@@ -75,6 +75,16 @@ export class Engine implements EngineContext {
     });
   }
 
+  /** A cursor for `scan` that is as likely to be at one of a keyspace's items as at another. */
+  randomCursor(space: number): number {
+    let rank = Math.random() * this.shards.reduce((sum, { ledger }) => sum + ledger.itemsIn(space), 0);
+    for (const { ledger, index, number } of this.shards) {
+      rank -= ledger.itemsIn(space);
+      if (rank < 0) return number * CURSORS_PER_SHARD + Math.floor(Math.random() * index.bucketCount);
+    }
+    return 0;
+  }
+
   /**
    * Visits the live items of some buckets of one shard, under its lock. Start at cursor 0 and go on until 0 comes back:
    * a key that exists throughout is visited at least once. `visit` must not store anything.

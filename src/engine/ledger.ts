@@ -18,14 +18,16 @@ export class Ledger {
   readonly #flushedThrough: number;
   readonly #lastVersion: number;
   readonly #items: number;
+  readonly #expiring: number;
   readonly #tallies: number;
 
   constructor(arena: Arena) {
     this.#floats = arena.floats;
     this.#flushedThrough = arena.placeFloats(Keys.Spaces);
-    this.#lastVersion = arena.placeFloats(1 + Tally.Count + Keys.Spaces);
+    this.#lastVersion = arena.placeFloats(1 + Tally.Count + 2 * Keys.Spaces);
     this.#tallies = this.#lastVersion + 1;
     this.#items = this.#tallies + Tally.Count;
+    this.#expiring = this.#items + Keys.Spaces;
   }
 
   nextVersion(now: number): number {
@@ -42,6 +44,7 @@ export class Ledger {
   flush(space: number): void {
     this.#floats[this.#flushedThrough + space] = this.#floats[this.#lastVersion];
     this.#floats[this.#items + space] = 0;
+    this.#floats[this.#expiring + space] = 0;
   }
 
   isFlushed(item: Item): boolean {
@@ -54,8 +57,15 @@ export class Ledger {
     return this.#floats[this.#items + space];
   }
 
-  countItems(space: number, change: number): void {
+  /** How many items have an expiry. Only RESP reports that, so the cache's keyspace is spared the count. */
+  expiringIn(space: number): number {
+    return this.#floats[this.#expiring + space];
+  }
+
+  count(item: Item, change: number): void {
+    const { space } = item;
     this.#floats[this.#items + space] += change;
+    if (space !== Keys.CacheSpace && item.expiresAt !== Infinity) this.#floats[this.#expiring + space] += change;
   }
 
   tally(tally: Tally): void {

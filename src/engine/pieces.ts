@@ -20,7 +20,14 @@ export function piecesFor(bytes: number): number {
 }
 
 /** Chains `source[from, end)` to `item`. The room must have been reserved. */
-export function writePieces(arena: Arena, slabs: Slabs, item: Item, source: Region, from: number, end: number): void {
+export function writePieces(
+  arena: Arena,
+  slabs: Slabs,
+  item: Pick<Item, 'address' | 'firstPiece'>,
+  source: Region,
+  from: number,
+  end: number,
+): void {
   const { words } = arena;
   let previous = item.address;
   for (let at = from; at < end; at += Piece.Payload) {
@@ -34,9 +41,15 @@ export function writePieces(arena: Arena, slabs: Slabs, item: Item, source: Regi
   }
 }
 
-export function readPieces(arena: Arena, first: number, target: Region, to: number, length: number): void {
-  for (let piece = first, done = 0; done < length; done += Piece.Payload) {
-    copyBytes(arena.region, piece + Piece.HeaderBytes, target, to + done, Math.min(Piece.Payload, length - done));
+/** Copies `length` bytes of a chain, from `offset` on. */
+export function readPieces(arena: Arena, first: number, target: Region, to: number, length: number, offset = 0): void {
+  let piece = first;
+  let from = offset;
+  for (; from >= Piece.Payload; from -= Piece.Payload) piece = arena.words[(piece >> 2) + Piece.NextWord];
+  for (let done = 0; done < length; from = 0) {
+    const part = Math.min(Piece.Payload - from, length - done);
+    copyBytes(arena.region, piece + Piece.HeaderBytes + from, target, to + done, part);
+    done += part;
     piece = arena.words[(piece >> 2) + Piece.NextWord];
   }
 }

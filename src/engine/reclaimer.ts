@@ -48,6 +48,16 @@ export class Reclaimer {
     return true;
   }
 
+  /** Gains a page from a shard that this thread has locked as well, and in which it relies on no address. */
+  takeFromLocked({ slabs, reclaimer }: Shard): boolean {
+    const reserved = slabs.sparePages;
+    while (slabs.sparePages <= reserved) {
+      if (!reclaimer.#tidy() && !reclaimer.#evict()) return false;
+    }
+    while (slabs.sparePages > reserved) this.#shard.slabs.addSparePage(slabs.takeSparePage());
+    return true;
+  }
+
   /** Like `reservePages`, for one item and its place in the index. */
   reserveItem(sizeClass: number, pieces: number): boolean {
     const { slabs, index } = this.#shard;
@@ -66,7 +76,7 @@ export class Reclaimer {
   /** Reclaims the dead items of one group of buckets. False when no group is due. */
   sweep(): boolean {
     const shard = this.#shard;
-    const { now, memory } = this.#context;
+    const { now, memory, collections } = this.#context;
     if (!shard.schedule.mayBeDue(now)) return false;
     const count = shard.schedule.takeDue(now, this.#due);
     let survivor = 0;
@@ -75,9 +85,16 @@ export class Reclaimer {
     for (let index = 0; index < count; index++) this.#window.at(this.#due[index] & ~Tier.Mask);
     for (let index = 0; index < count; index++) {
       const item = this.#window.at(this.#due[index] & ~Tier.Mask);
-      if (shard.isDead(item)) shard.remove(item, Mutation.Expired);
-      else if (item.expiresAt < earliest) {
-        earliest = item.expiresAt;
+      if (shard.isDead(item)) {
+        shard.remove(item, Mutation.Expired);
+        continue;
+      }
+      const { expiresAt } = item;
+      const partsDueAt = item.type === ItemType.Bytes ? undefined : collections?.sweepParts(shard, item);
+      // An item whose last part went is gone, and its chunk says so.
+      const dueAt = Math.min(expiresAt, partsDueAt ?? expiresAt);
+      if (dueAt < earliest && (this.#arena.words[item.address >> 2] & ChunkKind.Mask) === ChunkKind.Item) {
+        earliest = dueAt;
         survivor = item.address;
       }
     }
@@ -99,6 +116,7 @@ export class Reclaimer {
   }
 
   #tidy(): boolean {
+    if (this.#context.collections?.collect(this.#shard)) return true;
     if (!this.#shard.slabs.compact(this.#moved)) return this.sweep();
     this.#shard.ledger.tally(Tally.PagesCompacted);
     return true;

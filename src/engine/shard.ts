@@ -33,6 +33,8 @@ export class Shard {
   readonly schedule: ExpirySchedule;
   readonly ledger: Ledger;
   readonly reclaimer: Reclaimer;
+  /** Spare pages that stay with the shard when it is unlocked, for writers that reserve some every time. */
+  keptPages = 0;
   readonly #context: EngineContext;
   readonly #lock: Lock;
   readonly #item: Item;
@@ -74,7 +76,7 @@ export class Shard {
 
   unlock(): void {
     if (--this.#depth > 0) return;
-    while (this.slabs.sparePages > 0) this.arena.returnPage(this.slabs.takeSparePage());
+    while (this.slabs.sparePages > this.keptPages) this.arena.returnPage(this.slabs.takeSparePage());
     this.#lock.release();
   }
 
@@ -135,7 +137,9 @@ export class Shard {
   /** Keeps the version. An item that had no expiry is rewritten to hold one, which can fail as `put` can. */
   setExpiry(key: Key, item: Item, expiresAt: number): Item | undefined {
     if (item.has(Mark.HasExpiry)) {
+      this.ledger.count(item, -1);
       item.writeExpiry(expiresAt);
+      this.ledger.count(item, 1);
       this.schedule.note(this.index.numberOf(key.hash), expiresAt);
     } else if (expiresAt !== Number.POSITIVE_INFINITY) {
       const { version, usage } = item;
@@ -147,6 +151,22 @@ export class Shard {
     }
     this.report(Mutation.Updated, item);
     return item;
+  }
+
+  /** Follows a change of the value in place. */
+  renew(item: Item): void {
+    item.version = this.ledger.nextVersion(this.#context.now);
+    item.usage = item.reads;
+    this.report(Mutation.Stored, item);
+  }
+
+  setPinned(item: Item, isPinned: boolean): void {
+    if (item.has(Mark.Pinned) === isPinned) return;
+    this.eviction.count(tierOf(item), -item.bytes);
+    item.writeShape(item.shape ^ Mark.Pinned);
+    this.eviction.count(tierOf(item), item.bytes);
+    const slot = this.index.slotOf(item.hash(this.#context.memory.hashSeed), item.address);
+    this.index.point(slot, item.address, tierOf(item));
   }
 
   setLeaseState(item: Item, marks: number): void {
@@ -265,7 +285,7 @@ export class Shard {
     if (item.has(Mark.HasExpiry)) this.schedule.note(this.index.numberOf(key.hash), draft.expiresAt);
     const tier = tierOf(item);
     this.eviction.count(tier, item.bytes);
-    this.ledger.countItems(key.space, 1);
+    this.ledger.count(item, 1);
     return tier;
   }
 
@@ -278,7 +298,7 @@ export class Shard {
   /** Lets go of all that the item has but its own chunk and its place in the index. */
   #release(item: Item): void {
     this.eviction.count(tierOf(item), -item.bytes);
-    if (!this.ledger.isFlushed(item)) this.ledger.countItems(item.space, -1);
+    if (!this.ledger.isFlushed(item)) this.ledger.count(item, -1);
     if (item.type !== ItemType.Bytes) this.#context.collections?.released(this, item);
     if (item.has(Mark.Chained)) freePieces(this.arena, this.slabs, item.firstPiece);
   }

@@ -1,4 +1,4 @@
-import { BroadcastChannel } from 'node:worker_threads';
+import { BroadcastChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
 import type { EngineMemory } from './memory.js';
 
 /** Below `Topics.Count`. */
@@ -6,6 +6,10 @@ export const enum TopicId {
   Invalidations,
   Connections,
   Inquiries,
+  Arrivals,
+  Subscriptions,
+  Messages,
+  SlowCommands,
 }
 
 /**
@@ -29,8 +33,21 @@ export class Topic<Message> {
   }
 
   publish(message: Message): void {
-    if (Atomics.load(this.#subscriberCount, 0) > this.#subscribers.size) this.#open().postMessage(message);
+    this.publishToOthers(message);
     this.#deliver(message);
+  }
+
+  publishToOthers(message: Message): void {
+    if (Atomics.load(this.#subscriberCount, 0) > this.#subscribers.size) this.#open().postMessage(message);
+  }
+
+  /** Delivers now what other threads have published, ahead of the event loop. */
+  catchUp(): void {
+    // Node takes a channel here, which its types do not say.
+    const port = this.#open() as unknown as MessagePort;
+    for (let next = receiveMessageOnPort(port); next !== undefined; next = receiveMessageOnPort(port)) {
+      this.#deliver(next.message);
+    }
   }
 
   subscribe(subscriber: (message: Message) => void): void {

@@ -1,6 +1,8 @@
 export const enum Counter {
-  /** A level, which a reset leaves alone. */
+  /** The first three are levels, which a reset leaves alone. */
   OpenConnections,
+  RespClients,
+  BlockedClients,
   Connections,
   DroppedConnections,
   RejectedConnections,
@@ -29,6 +31,15 @@ export const enum Counter {
   StoresWithoutMemory,
   LeasesWithheld,
   HoldOffRefusals,
+  /** The rest count what happens over RESP. */
+  Commands,
+  ErrorReplies,
+  KeyspaceHits,
+  KeyspaceMisses,
+  ExpiredKeys,
+  ExpiredFields,
+  EvictedKeys,
+  RoundedScores,
   Count,
 }
 

@@ -3,7 +3,7 @@ import { bindDatagrams } from '../transport/inbound/datagrams.js';
 import { bindPath, bindPort } from '../transport/inbound/listener.js';
 import type { Endpoint } from './settings.js';
 
-const SCHEMES: Record<Endpoint['protocol'], string> = { memcached: 'memcached' };
+const SCHEMES: Record<Endpoint['protocol'], string> = { memcached: 'memcached', resp: 'redis' };
 
 export interface Binding {
   readonly endpoint: Endpoint;

@@ -3,6 +3,7 @@ import type { Output } from '../protocol/output.js';
 import type { Peer, Session } from '../transport/inbound/session.js';
 import type { ClientFacts } from './clients.js';
 import type { Counters } from './counters.js';
+import type { Inquiries } from './inquiries.js';
 import type { Log } from './log.js';
 import type { SharedState } from './settings.js';
 
@@ -13,6 +14,7 @@ export interface ThreadContext {
   readonly counters: Counters;
   readonly output: Output;
   readonly log: Log;
+  readonly inquiries: Inquiries;
   /** Each thread's connections. */
   listClients(): Promise<ClientFacts[][]>;
   /** For each thread, why it has kept its old certificate, or undefined. */

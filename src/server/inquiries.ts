@@ -1,14 +1,16 @@
 import type { EngineMemory } from '../engine/memory.js';
 import { Topic, TopicId } from '../engine/topic.js';
 
-type Message = { readonly id: string; readonly question: string } | { readonly id: string; readonly answer: unknown };
+type Message =
+  | { readonly id: string; readonly question: string; readonly detail: unknown }
+  | { readonly id: string; readonly answer: unknown };
 
 /** Puts a question to every thread, for the little that each keeps to itself. */
 export class Inquiries {
   readonly #topic: Topic<Message>;
   readonly #thread: number;
   readonly #threads: number;
-  readonly #answerers = new Map<string, () => unknown>();
+  readonly #answerers = new Map<string, (detail: never) => unknown>();
   readonly #open = new Map<string, (answer: unknown) => void>();
   #asked = 0;
 
@@ -20,12 +22,15 @@ export class Inquiries {
   }
 
   /** Every thread must define the same questions. Returns the way to ask this one. */
-  define<Answer>(question: string, answer: () => Answer): () => Promise<Answer[]> {
+  define<Answer, Detail = void>(
+    question: string,
+    answer: (detail: Detail) => Answer,
+  ): (detail: Detail) => Promise<Answer[]> {
     this.#answerers.set(question, answer);
-    return () => this.#ask(question) as Promise<Answer[]>;
+    return (detail) => this.#ask(question, detail) as Promise<Answer[]>;
   }
 
-  #ask(question: string): Promise<unknown[]> {
+  #ask(question: string, detail: unknown): Promise<unknown[]> {
     const id = `${this.#thread}:${this.#asked++}`;
     const answers: unknown[] = [];
     return new Promise((resolve) => {
@@ -34,12 +39,13 @@ export class Inquiries {
         this.#open.delete(id);
         resolve(answers);
       });
-      this.#topic.publish({ id, question });
+      this.#topic.publish({ id, question, detail });
     });
   }
 
   #hear(message: Message): void {
     if ('answer' in message) this.#open.get(message.id)?.(message.answer);
-    else this.#topic.publish({ id: message.id, answer: this.#answerers.get(message.question)?.() });
+    else
+      this.#topic.publish({ id: message.id, answer: this.#answerers.get(message.question)?.(message.detail as never) });
   }
 }

@@ -7,6 +7,7 @@ import { listenError } from '../transport/inbound/listener.js';
 import { Counters } from './counters.js';
 import { type Binding, bind } from './endpoints.js';
 import { LeaseLimit } from './memcached/lease-limit.js';
+import { shareResp } from './resp/shared.js';
 import type { Endpoint, ServerSettings, SharedState } from './settings.js';
 import { ServerThread } from './thread.js';
 import type { WorkerData } from './worker.js';
@@ -42,7 +43,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
     return allAnswer();
   };
   // No client comes in before every thread is there, since some commands wait for an answer from each.
-  await allAnswer();
+  await Promise.all([allAnswer(), main.prepare()]);
   for (const binding of bindings) await serveOn(main, binding);
   await order('listen');
 
@@ -59,9 +60,11 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
 }
 
 export function createSharedState(settings: ServerSettings): SharedState {
+  const memory = createEngineMemory(settings.memoryBytes);
   return {
     settings,
-    memory: createEngineMemory(settings.memoryBytes),
+    memory,
+    resp: settings.resp && shareResp(settings.resp, memory),
     counters: Counters.allocate(settings.threads),
     flushes: new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT),
     leaseTimes: LeaseLimit.allocate(),

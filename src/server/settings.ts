@@ -1,10 +1,11 @@
 import type { EngineMemory } from '../engine/memory.js';
 import type { TlsSettings } from '../transport/inbound/tls.js';
 import type { Account } from './accounts.js';
+import type { RespSettings, RespShared } from './resp/shared.js';
 
 /** Where the server listens, and what it speaks there. */
 export interface Endpoint {
-  readonly protocol: 'memcached';
+  readonly protocol: 'memcached' | 'resp';
   readonly transport: 'tcp' | 'tls' | 'udp' | 'unix';
   /** A host, or the path of a Unix socket. Once it is bound, a host is an IP address and a port is never 0. */
   readonly address: string;
@@ -31,6 +32,7 @@ export interface ServerSettings {
   /** Which of memcached's protocols clients may use. */
   readonly dialect: 'auto' | 'ascii' | 'binary';
   readonly allows: Readonly<Record<'flush' | 'dump' | 'watch' | 'shutdown', boolean>>;
+  readonly resp: RespSettings | undefined;
   readonly verbosity: number;
   /** The package's version. */
   readonly version: string;
@@ -40,6 +42,7 @@ export interface ServerSettings {
 export interface SharedState {
   readonly settings: ServerSettings;
   readonly memory: EngineMemory;
+  readonly resp: RespShared | undefined;
   readonly counters: SharedArrayBuffer;
   /** One word: how many `flush_all` commands there have been. */
   readonly flushes: SharedArrayBuffer;

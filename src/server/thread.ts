@@ -28,6 +28,7 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   readonly engine: Engine;
   readonly counters: Counters;
   readonly log: Log;
+  readonly inquiries: Inquiries;
   readonly listClients: () => Promise<ClientFacts[][]>;
   readonly reloadCertificates: () => Promise<(string | undefined)[]>;
   readonly #input = Region.allocate(Traffic.ReadBytes);
@@ -49,10 +50,17 @@ export class ServerThread implements ConnectionHost, ThreadContext {
     this.#clients = new Clients(settings, this.engine, this.counters, this.log, () => this.#takeTurn());
     const logFailure = (reason: string): void => this.log(Level.Problem, `a TLS handshake failed: ${reason}`);
     this.#tls = settings.tls && new TlsTerminator(settings.tls, logFailure);
-    const inquiries = new Inquiries(memory, number, settings.threads);
-    this.listClients = inquiries.define('clients', () => this.#clients.list());
-    this.reloadCertificates = inquiries.define('certificates', () => this.#reloadOwnCertificate());
+    this.inquiries = new Inquiries(memory, number, settings.threads);
+    this.listClients = this.inquiries.define('clients', () => this.#clients.list());
+    this.reloadCertificates = this.inquiries.define('certificates', () => this.#reloadOwnCertificate());
     this.#frontends = { memcached: new MemcachedFrontend(this) };
+  }
+
+  /** Loads what only some servers need. Every thread must be through this before any listens. */
+  async prepare(): Promise<void> {
+    if (this.shared.resp === undefined) return;
+    const { RespFrontend } = await import('./resp/frontend.js');
+    this.#frontends.resp = new RespFrontend(this, this.shared.resp);
   }
 
   async listen(endpoint: Endpoint, socket: { readonly fd: number }): Promise<void> {

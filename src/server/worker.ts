@@ -11,6 +11,7 @@ export interface WorkerData {
 // The worker posts once when it has started, and again when it has carried out each order.
 const { shared, number, sockets } = workerData as WorkerData;
 const thread = new ServerThread(shared, number);
+await thread.prepare();
 parentPort?.postMessage('started');
 parentPort?.on('message', async (order: 'listen' | 'stop') => {
   if (order === 'stop') thread.stop();

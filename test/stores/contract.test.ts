@@ -3,7 +3,7 @@ import { afterAll, beforeAll } from 'vitest';
 import { describeWith } from '../support/needs.js';
 import type { RunningServer } from '../support/processes.js';
 import { redisCommand, startRedisCluster, startRedisWithTls } from '../support/redis.js';
-import { startMemcached, startMemlease, startRedis, startValkey } from '../support/servers.js';
+import { startMemcached, startMemlease, startMemleaseResp, startRedis, startValkey } from '../support/servers.js';
 import { storeContract } from './contract.js';
 import { startMemcachedWithUdp, storeAt } from './support.js';
 
@@ -20,6 +20,7 @@ const subjects = [
   { name: 'our server', needs: [], start: () => startMemlease({ args: ['-m', '256'] }) },
   { name: 'memcached', needs: ['memcached'], start: () => startMemcached({ args: ['-m', '256'] }), pushes: false },
   { name: 'memcached over UDP', needs: ['memcached'], start: startMemcachedWithUdp, pushes: false, udp: true },
+  { name: 'our RESP port', needs: [], start: () => startMemleaseResp({ args: ['-m', '256'] }) },
   { name: 'Redis', needs: ['redis-server'], start: () => asDocumentedUser(startRedis()) },
   { name: 'Valkey', needs: ['valkey-server'], start: () => asDocumentedUser(startValkey(), '+delifeq', '-eval') },
   { name: 'Redis over TLS', needs: ['redis-server', 'openssl'], start: startRedisWithTls },

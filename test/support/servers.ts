@@ -12,6 +12,14 @@ export async function startMemlease({ port, args = [] }: StartOptions = {}) {
   return startServer(process.execPath, [CLI, 'serve', '--port', `${port}`, ...args], port, 'memcached');
 }
 
+/** Our server, as a Redis. `cache` is its memcached port. */
+export async function startMemleaseResp({ port, args = [] }: StartOptions = {}) {
+  port ??= await freePort();
+  const cache = { port: await freePort() };
+  const ports = ['--port', `${cache.port}`, '--resp-port', `${port}`];
+  return { ...(await startServer(process.execPath, [CLI, 'serve', ...ports, ...args], port, 'redis')), cache };
+}
+
 export async function startMemcached({ port, args = [] }: StartOptions = {}) {
   port ??= await freePort();
   const user = process.getuid?.() === 0 ? ['-u', 'root'] : [];

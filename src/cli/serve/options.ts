@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MemleaseError } from '../../core/errors.js';
 import { parseDuration } from '../../core/units.js';
+import { POLICIES } from '../../server/resp/shared.js';
 import { integerBetween } from '../arguments.js';
 
 export const MEGABYTE = 2 ** 20;
@@ -33,6 +34,9 @@ export interface ServeOptions {
   disableDumping?: true;
   disableWatch?: true;
   enableShutdown?: true;
+  respPort?: number;
+  maxmemoryPolicy?: string;
+  disableCommands?: string[];
   user?: string;
   pidfile?: string;
   verbose?: number;
@@ -81,6 +85,14 @@ export function addServeOptions(command: Command): Command {
     .option('-I, --max-item-size <size>', 'the largest value, such as 512k or 4m (default: 1m)', itemSize)
     .option('-M, --disable-evictions', 'refuse writes when memory is full')
     .option('--lease-interval <duration>', 'the least time between two leases on a key, such as 2s', leaseInterval)
+    .optionsGroup("Redis's protocol:")
+    .option('--resp-port <port>', 'serve RESP on this TCP port too, or 0 for any free one', port)
+    .addOption(
+      new Option('--maxmemory-policy <name>', 'which of its keys may be evicted (default: noeviction)').choices(
+        Object.keys(POLICIES),
+      ),
+    )
+    .option('--disable-commands <names>', 'refuse these commands, such as keys,flushall', addToList)
     .optionsGroup('Access:')
     .option('-Y, --auth-file <path>', 'require a login; a user:password on each line (or set MEMLEASE_PASSWORD)', path)
     .option('-S, --enable-sasl', 'require a login, from -Y or the file that MEMCACHED_SASL_PWDB names')

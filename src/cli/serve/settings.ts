@@ -5,6 +5,7 @@ import { VERSION } from '../version.js';
 import { accountsOf } from './accounts.js';
 import { type ExtendedOptions, parseExtended } from './extended.js';
 import { invalid, MEGABYTE, type ServeOptions } from './options.js';
+import { respEndpointsOf, respSettingsOf } from './resp.js';
 
 const LOOPBACK = '127.0.0.1';
 const WITHOUT_TLS = 'notls:';
@@ -40,21 +41,30 @@ export function settingsOf(options: ServeOptions, environment: NodeJS.ProcessEnv
       watch: !options.disableWatch,
       shutdown: options.enableShutdown ?? false,
     },
+    resp: respSettingsOf(options),
     verbosity: options.verbose ?? 0,
     version: VERSION,
   };
 }
 
-function endpointsOf({ listen = [LOOPBACK], port, udpPort, unixSocket }: ServeOptions, hasTls: boolean): Endpoint[] {
+function endpointsOf(
+  { listen = [LOOPBACK], port, udpPort, unixSocket, respPort }: ServeOptions,
+  hasTls: boolean,
+): Endpoint[] {
   const protocol = 'memcached';
-  if (unixSocket !== undefined) return [{ protocol, transport: 'unix', address: unixSocket, port: 0 }];
   const streams = [...new Set(listen)].map((entry): Endpoint => {
     const isExempt = entry.startsWith(WITHOUT_TLS);
     const place = placeOf(isExempt ? entry.slice(WITHOUT_TLS.length) : entry, port);
     return { protocol, transport: hasTls && !isExempt ? 'tls' : 'tcp', ...place };
   });
+  const resp = respEndpointsOf(respPort, streams);
+  if (unixSocket !== undefined) return [{ protocol, transport: 'unix', address: unixSocket, port: 0 }, ...resp];
   const udpHosts = udpPort === 0 ? [] : [...new Set(streams.map(({ address }) => address))];
-  return [...streams, ...udpHosts.map((address): Endpoint => ({ protocol, transport: 'udp', address, port: udpPort }))];
+  return [
+    ...streams,
+    ...resp,
+    ...udpHosts.map((address): Endpoint => ({ protocol, transport: 'udp', address, port: udpPort })),
+  ];
 }
 
 function placeOf(entry: string, defaultPort: number): Pick<Endpoint, 'address' | 'port'> {

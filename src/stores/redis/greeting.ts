@@ -15,6 +15,9 @@ export type Run = (commands: readonly Command[]) => Promise<RespReply[]>;
 
 const OLDEST_VERSION = 7;
 
+/** By this our own server knows the entries for a cache, which it may evict. Redis 7.0 refuses it, to no harm. */
+const INTRODUCTION: Command = ['CLIENT', 'SETINFO', 'LIB-NAME', 'memlease'];
+
 export const INFO_REPLICATION: Command = ['INFO', 'replication'];
 
 export function runThrough(ask: Ask): Run {
@@ -49,9 +52,9 @@ export async function runLoggedIn(
 /** Logs in, selects the database, and makes sure that the server is a primary of the kind that the URL names. */
 export async function greet(run: Run, peer: Peer, address: ServerAddress): Promise<ServerFacts> {
   const select: Command[] = address.database === 0 ? [] : [['SELECT', `${address.database}`]];
-  const commands = [['INFO', 'server'], INFO_REPLICATION, ...select, ['DELIFEQ', 'memlease:probe', '']];
+  const commands = [['INFO', 'server'], INFO_REPLICATION, ...select, INTRODUCTION, ['DELIFEQ', 'memlease:probe', '']];
   const [server, replication, ...others] = await runLoggedIn(run, peer, address, commands);
-  const probe = others.pop() as RespReply;
+  const [, probe] = others.splice(-2);
   if (isForbidden(server)) throw misconfigured(peer, 'denies INFO, which is how a restart is noticed; grant +info');
   checkKind(peer, address, infoField(peer, server, '(?:redis|server)_mode'));
   const version = infoField(peer, server, 'redis_version');

@@ -5,7 +5,7 @@ import type { Output } from '../../protocol/output.js';
 import { Backlog } from './backlog.js';
 import type { BufferBudget, Holder } from './budget.js';
 import type { BufferPool } from './buffers.js';
-import type { Peer, Session } from './session.js';
+import type { Peer, Session, SocketPeer } from './session.js';
 
 export const enum Traffic {
   ReadBytes = 128 * 1024,
@@ -40,7 +40,7 @@ export interface ConnectionHost {
  * Carries bytes between a socket and a session of any protocol. It reads into and writes from its thread's buffers,
  * and holds its own only for what is left over. While it is stalled it takes in one more read at most.
  */
-export class Connection implements Peer, Holder {
+export class Connection implements SocketPeer, Holder {
   readonly #socket: Socket;
   /** For writing past the stream layer, or -1 where that cannot be done, as under TLS. */
   readonly #descriptor: number;
@@ -60,12 +60,18 @@ export class Connection implements Peer, Holder {
     this.#host = host;
     this.#backlog = new Backlog(host.pool);
     this.#session = openSession(this);
-    socket.on('error', () => this.#abort());
+    socket.on('error', () => this.abort());
     socket.on('close', () => this.#closed());
     socket.on('end', () => {
       this.#isInputOver = true;
+      this.#session.inputEnded?.();
       this.#settle();
     });
+  }
+
+  get addresses(): SocketPeer['addresses'] {
+    const { localAddress, localPort, remoteAddress, remotePort } = this.#socket;
+    return { local: `${localAddress}:${localPort}`, remote: `${remoteAddress}:${remotePort}` };
   }
 
   /** Takes `input[0, length)`, which is overwritten after this call. */
@@ -118,8 +124,8 @@ export class Connection implements Peer, Holder {
     this.#settle();
   }
 
-  push(bytes: Buffer): void {
-    if (this.#unsentBytes > Traffic.MaxUnreadPushBytes) this.drop();
+  push(bytes: Buffer, maxUnreadBytes: number = Traffic.MaxUnreadPushBytes): void {
+    if (this.#unsentBytes > maxUnreadBytes) this.drop();
     else if ((this.#stalls & Stall.Ended) === 0) this.#send(new Region(bytes), bytes.length);
     this.#settle();
   }
@@ -135,7 +141,7 @@ export class Connection implements Peer, Holder {
 
   drop(): void {
     if (!this.#socket.destroyed) this.#host.countDropped();
-    this.#abort();
+    this.abort();
   }
 
   #serve(input: Region, start: number, end: number): number {
@@ -176,8 +182,10 @@ export class Connection implements Peer, Holder {
     const held = this.#backlog.length + this.#unsentBytes;
     if (held > 0 || this.#isInBudget) budget.hold(this, held);
     this.#isInBudget = held > 0;
+    // A client that waits for a deferred reply is still read for a while, or its leaving would go unnoticed.
+    const mayHold = this.#stalls === Stall.Deferred ? Traffic.ReadBytes : 0;
     if (this.#stalls === Stall.Ended && !this.#session.owesReplies) socket.destroy();
-    else if (this.#stalls !== Stall.None && this.#backlog.length > 0) socket.pause();
+    else if (this.#stalls !== Stall.None && this.#backlog.length > mayHold) socket.pause();
     else if (socket.isPaused()) socket.resume();
   }
 
@@ -216,7 +224,7 @@ export class Connection implements Peer, Holder {
     }
   }
 
-  #abort(): void {
+  abort(): void {
     this.end();
     this.#socket.destroy();
     this.#host.budget.hold(this, 0);
@@ -224,7 +232,7 @@ export class Connection implements Peer, Holder {
   }
 
   #closed(): void {
-    this.#abort();
+    this.abort();
     this.#backlog.clear();
     this.#session.closed();
   }

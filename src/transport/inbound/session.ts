@@ -12,6 +12,8 @@ export interface Session {
   readonly bytesWanted: number;
   /** Replies are still to come by `Peer.flush`, so a connection that has ended stays open for them. */
   readonly owesReplies?: boolean;
+  /** The client will send no more, and has most likely gone. */
+  inputEnded?(): void;
   closed(): void;
 }
 
@@ -26,7 +28,15 @@ export interface Peer {
   /** Sends what has been written to the `Output` outside any `serve`. */
   flush(): void;
   /** Sends bytes that nobody asked for, outside any `serve`. A client that falls too far behind is closed. */
-  push(bytes: Buffer): void;
+  push(bytes: Buffer, maxUnreadBytes?: number): void;
   /** Closes the connection once the replies so far are sent. */
   end(): void;
+}
+
+/** A peer that is a stream socket. */
+export interface SocketPeer extends Peer {
+  /** Each as `host:port`. */
+  readonly addresses: { readonly local: string; readonly remote: string };
+  /** Closes the connection now, whatever is unsent. */
+  abort(): void;
 }

@@ -1,0 +1,266 @@
+import type { Arena } from '../arena.js';
+import type { Shard } from '../shard.js';
+import { childOf } from './branch.js';
+import { Branch, countOf, entriesUnder, kindOf, Node, NodeKind, Ordering, Record } from './layout.js';
+import { endOf, skipRecords, spillFieldOf, startOf } from './leaf.js';
+import { compareSpans, Span } from './span.js';
+import { nameLengthOf, readSpill, valueLengthOf } from './spill.js';
+
+/** Names to seek that sort before and after all others of their order. */
+export const BEFORE_ALL = new Span();
+export const AFTER_ALL = new Span();
+
+const MAX_DEPTH = 16;
+const WORDS_PER_LINE = 16;
+/** Takes the sum of what is loaded ahead of its use, so that the compiler keeps the loads. */
+const sink = new Int32Array(1);
+
+/**
+ * A position in a counted B+tree whose entries are sorted by a number, their order, and then by name. Branches hold
+ * only orders: a tie is settled by looking at the child's first entry. It needs the shard's lock, and its position
+ * holds only until something reserves memory.
+ */
+export class Cursor {
+  readonly ordering: Ordering;
+  shard: Shard;
+  arena: Arena;
+  root = 0;
+  /** The branches from the root down, and the slot taken in each. */
+  readonly branches = new Int32Array(MAX_DEPTH);
+  readonly slots = new Int32Array(MAX_DEPTH);
+  depth = 0;
+  leaf = 0;
+  /** The record's address and its number in the leaf. A seek may leave it just past the leaf's last record. */
+  at = 0;
+  index = 0;
+  readonly #name = new Span();
+  readonly #value = new Span();
+
+  constructor(shard: Shard, ordering: Ordering) {
+    this.ordering = ordering;
+    this.shard = shard;
+    this.arena = shard.arena;
+  }
+
+  openRoot(shard: Shard, root: number): void {
+    this.shard = shard;
+    this.arena = shard.arena;
+    this.root = root;
+  }
+
+  get size(): number {
+    return this.root === 0 ? 0 : entriesUnder(this.arena, this.root);
+  }
+
+  /** Whether all entries are packed in one leaf. */
+  get isPacked(): boolean {
+    return this.root === 0 || kindOf(this.arena, this.root) === NodeKind.Leaf;
+  }
+
+  get order(): number {
+    return this.orderAt(this.at);
+  }
+
+  /** How many entries come before the position. */
+  get rank(): number {
+    const { words } = this.arena;
+    let rank = this.index;
+    for (let level = 0; level < this.depth; level++) {
+      const counts = (this.branches[level] + Branch.Counts) >> 2;
+      for (let slot = this.slots[level] - 1; slot >= 0; slot--) rank = (rank + words[counts + slot]) | 0;
+    }
+    return rank;
+  }
+
+  orderAt(record: number): number {
+    const { view } = this.arena;
+    if (this.ordering === Ordering.Hash) return view.getInt32(record + Record.Order, true);
+    return this.ordering === Ordering.Score ? view.getFloat64(record + Record.Order, true) : 0;
+  }
+
+  name(): Span {
+    return this.#nameAt(this.at);
+  }
+
+  value(): Span {
+    const { arena, at } = this;
+    const { bytes } = arena.region;
+    const nameLength = bytes[at + Record.NameLength];
+    if (nameLength === Record.Spilled) {
+      const spill = this.#spillAt(at);
+      return readSpill(arena, spill, nameLengthOf(arena, spill), valueLengthOf(arena, spill), this.#value);
+    }
+    const skipped = Record.Order + this.ordering + nameLength;
+    return this.#value.point(arena.region, at + skipped, bytes[at] - skipped);
+  }
+
+  /** Goes to where such an entry is or would be inserted, and says whether it is there. */
+  seek(order: number, name: Span): boolean {
+    const { arena } = this;
+    let node = this.root;
+    if (node === 0) return this.#enterNothing();
+    let depth = 0;
+    for (; kindOf(arena, node) === NodeKind.Branch; depth++) {
+      node = this.#descend(depth, node, this.#slotFor(node, order, name));
+    }
+    if (depth > 0) touchLeaf(arena, node);
+    const { bytes } = arena.region;
+    const end = endOf(arena, node);
+    let at = startOf(arena, node);
+    let index = 0;
+    for (; at < end && this.orderAt(at) < order; at += bytes[at]) index++;
+    let comparison = 1;
+    for (; at < end && this.orderAt(at) === order; at += bytes[at]) {
+      comparison = this.#compareName(at, name);
+      if (comparison >= 0) break;
+      index++;
+    }
+    this.#enter(depth, node, at, index);
+    return comparison === 0;
+  }
+
+  /** Looks through a packed tree whatever its order. Without a match it ends past the last entry. */
+  scanFor(name: Span): boolean {
+    const { arena, root } = this;
+    if (root === 0) return this.#enterNothing();
+    const { bytes } = arena.region;
+    const { length } = name;
+    // Names tend to share their beginning, so the last byte tells most of them apart.
+    const lastAt = Record.Order + this.ordering + length - 1;
+    const last = length === 0 ? 0 : name.source.bytes[name.start + length - 1];
+    const end = endOf(arena, root);
+    let at = startOf(arena, root);
+    let index = 0;
+    for (; at < end; at += bytes[at]) {
+      const stored = bytes[at + Record.NameLength];
+      const mayMatch =
+        stored === Record.Spilled || (stored === length && (length === 0 || bytes[at + lastAt] === last));
+      if (mayMatch && compareSpans(this.#nameAt(at), name) === 0) break;
+      index++;
+    }
+    this.#enter(0, root, at, index);
+    return at < end;
+  }
+
+  /** A rank equal to the size is the position past the last entry. */
+  seekRank(rank: number): void {
+    const { arena } = this;
+    const { words } = arena;
+    let node = this.root;
+    if (node === 0) return void this.#enterNothing();
+    let left = rank;
+    let depth = 0;
+    for (; kindOf(arena, node) === NodeKind.Branch; depth++) {
+      const counts = (node + Branch.Counts) >> 2;
+      const last = countOf(arena, node) - 1;
+      const beforeLast = words[(node + Branch.Total) >> 2] - words[counts + last];
+      let slot = 0;
+      if (left < beforeLast) for (; left >= words[counts + slot]; slot++) left -= words[counts + slot];
+      else {
+        slot = last;
+        left -= beforeLast;
+      }
+      node = this.#descend(depth, node, slot);
+    }
+    if (left === countOf(arena, node)) return this.#enter(depth, node, endOf(arena, node), left);
+    if (depth > 0 && left > 0) touchLeaf(arena, node);
+    this.#enter(depth, node, skipRecords(arena, startOf(arena, node), left), left);
+  }
+
+  /** Moves from the end of a leaf to the start of the next. False past the last entry. */
+  settle(): boolean {
+    const { arena, branches, slots } = this;
+    if (this.leaf === 0) return false;
+    if (this.index < countOf(arena, this.leaf)) return true;
+    let level = this.depth - 1;
+    while (level >= 0 && slots[level] === countOf(arena, branches[level]) - 1) level--;
+    if (level < 0) return false;
+    let node = childOf(arena, branches[level], ++slots[level]);
+    for (level++; level < this.depth; level++) node = this.#descend(level, node, 0);
+    touchLeaf(arena, node);
+    this.#enter(this.depth, node, startOf(arena, node), 0);
+    return true;
+  }
+
+  /** Steps over the record, staying in its leaf. */
+  skip(): void {
+    this.at += this.arena.region.bytes[this.at];
+    this.index++;
+  }
+
+  next(): boolean {
+    this.skip();
+    return this.settle();
+  }
+
+  /** There must be an entry before the position. */
+  previous(): void {
+    if (this.index === 0) this.seekRank(this.rank - 1);
+    else this.at = skipRecords(this.arena, startOf(this.arena, this.leaf), --this.index);
+  }
+
+  #descend(level: number, branch: number, slot: number): number {
+    this.branches[level] = branch;
+    this.slots[level] = slot;
+    return childOf(this.arena, branch, slot);
+  }
+
+  #enter(depth: number, leaf: number, at: number, index: number): void {
+    this.depth = depth;
+    this.leaf = leaf;
+    this.at = at;
+    this.index = index;
+  }
+
+  #enterNothing(): false {
+    this.#enter(0, 0, 0, 0);
+    return false;
+  }
+
+  /** The last child that does not begin after such an entry. */
+  #slotFor(branch: number, order: number, name: Span): number {
+    const { floats } = this.arena;
+    const bounds = (branch + Branch.Orders) >> 3;
+    let slot = 0;
+    for (let count = countOf(this.arena, branch); count > 1; ) {
+      const half = count >> 1;
+      const bound = floats[bounds + slot + half];
+      // Arithmetic in place of a branch, which the processor would mispredict half the time.
+      if (bound !== order) slot += half & -Number(bound < order);
+      else if (this.#beginsBy(childOf(this.arena, branch, slot + half), order, name)) slot += half;
+      count -= half;
+    }
+    return slot;
+  }
+
+  #beginsBy(child: number, order: number, name: Span): boolean {
+    let node = child;
+    while (kindOf(this.arena, node) === NodeKind.Branch) node = childOf(this.arena, node, 0);
+    const first = startOf(this.arena, node);
+    return this.orderAt(first) === order && this.#compareName(first, name) <= 0;
+  }
+
+  #compareName(record: number, name: Span): number {
+    if (name === BEFORE_ALL) return 1;
+    return name === AFTER_ALL ? -1 : compareSpans(this.#nameAt(record), name);
+  }
+
+  #nameAt(record: number): Span {
+    const { arena } = this;
+    const length = arena.region.bytes[record + Record.NameLength];
+    if (length !== Record.Spilled) return this.#name.point(arena.region, record + Record.Order + this.ordering, length);
+    const spill = this.#spillAt(record);
+    return readSpill(arena, spill, 0, nameLengthOf(arena, spill), this.#name);
+  }
+
+  #spillAt(record: number): number {
+    return this.arena.view.getInt32(spillFieldOf(this.arena, record), true);
+  }
+}
+
+/** Each record leads to the next, so a walk would wait for one cache line after another. This asks for all at once. */
+function touchLeaf({ words }: Arena, leaf: number): void {
+  let sum = 0;
+  for (let at = leaf >> 2; at < (leaf + Node.Bytes) >> 2; at += WORDS_PER_LINE) sum ^= words[at];
+  sink[0] = sum;
+}

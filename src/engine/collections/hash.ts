@@ -1,0 +1,59 @@
+import type { Item } from '../item.js';
+import type { Shard } from '../shard.js';
+import { SortedSet } from './sorted-set.js';
+import type { Span } from './span.js';
+import { Table } from './table.js';
+
+/** Fields, and a sorted set of those that expire, scored by when. A hash without any pays nothing for it. */
+export class Hash {
+  readonly fields: Table;
+  readonly deadlines: SortedSet;
+
+  constructor(shard: Shard, seed: number) {
+    this.fields = new Table(shard, seed);
+    this.deadlines = new SortedSet(shard, seed);
+  }
+
+  open(shard: Shard, item: Item): this {
+    this.fields.open(shard, item);
+    this.deadlines.open(shard, item, 1);
+    return this;
+  }
+
+  get earliestDeadline(): number {
+    const { tree } = this.deadlines;
+    if (tree.root === 0) return Number.POSITIVE_INFINITY;
+    tree.seekRank(0);
+    return tree.order;
+  }
+
+  deadlineOf(name: Span): number {
+    return this.deadlines.find(name) ? this.deadlines.tree.order : Number.POSITIVE_INFINITY;
+  }
+
+  /** Says whether the field is new. It loses any deadline. */
+  set(name: Span, value: Span): boolean {
+    this.deadlines.delete(name);
+    return this.fields.set(name, value);
+  }
+
+  delete(name: Span): boolean {
+    this.deadlines.delete(name);
+    return this.fields.delete(name);
+  }
+
+  /** Removes up to `limit` fields that are due, showing each to `expiring` first. Says whether that was all of them. */
+  expire(now: number, limit: number, expiring: (name: Span) => void): boolean {
+    const { deadlines } = this;
+    const due = deadlines.countBelow(now, true);
+    const count = Math.min(due, limit);
+    deadlines.tree.seekRank(0);
+    for (let left = count; left > 0; left--, deadlines.tree.next()) {
+      const name = deadlines.tree.name();
+      expiring(name);
+      this.fields.delete(name);
+    }
+    deadlines.removeRange(0, count);
+    return count === due;
+  }
+}

@@ -1,0 +1,139 @@
+import { copyBytes } from '../../core/region.js';
+import type { Arena } from '../arena.js';
+import { countOf, Leaf, Node, NodeKind, Record, setCount, setOwner } from './layout.js';
+
+export function startOf(arena: Arena, leaf: number): number {
+  return leaf + arena.view.getUint16(leaf + Leaf.Start, true);
+}
+
+export function endOf(arena: Arena, leaf: number): number {
+  return leaf + arena.view.getUint16(leaf + Leaf.End, true);
+}
+
+export function capacityOf(arena: Arena, leaf: number): number {
+  return arena.view.getUint16(leaf + Leaf.Capacity, true);
+}
+
+export function usedBytes(arena: Arena, leaf: number): number {
+  return endOf(arena, leaf) - startOf(arena, leaf);
+}
+
+export function freeBytes(arena: Arena, leaf: number): number {
+  return capacityOf(arena, leaf) - Leaf.HeaderBytes - usedBytes(arena, leaf);
+}
+
+export function mayHaveSpills(arena: Arena, leaf: number): boolean {
+  return arena.view.getUint8(leaf + Leaf.MayHaveSpills) !== 0;
+}
+
+export function formatLeaf(arena: Arena, leaf: number, capacity: number): void {
+  arena.view.setUint8(leaf + Node.Kind, NodeKind.Leaf);
+  arena.view.setUint8(leaf + Leaf.MayHaveSpills, 0);
+  arena.view.setUint16(leaf + Leaf.Capacity, capacity, true);
+  setCount(arena, leaf, 0);
+  setBounds(arena, leaf, leaf + Leaf.HeaderBytes, leaf + Leaf.HeaderBytes);
+}
+
+function setBounds(arena: Arena, leaf: number, start: number, end: number): void {
+  arena.view.setUint16(leaf + Leaf.Start, start - leaf, true);
+  arena.view.setUint16(leaf + Leaf.End, end - leaf, true);
+}
+
+/** The address of the record that lies `records` after the one at `from`. */
+export function skipRecords(arena: Arena, from: number, records: number): number {
+  const { bytes } = arena.region;
+  let at = from;
+  for (let left = records; left > 0; left--) at += bytes[at];
+  return at;
+}
+
+/** Makes room for `records` of `size` bytes in all before the record at `at`, and returns where it is. */
+export function openGap(arena: Arena, leaf: number, at: number, size: number, records: number): number {
+  const start = startOf(arena, leaf);
+  const front = at - start;
+  const back = endOf(arena, leaf) - at;
+  const fitsBefore = start - size >= leaf + Leaf.HeaderBytes;
+  const fitsBehind = at + back + size <= leaf + capacityOf(arena, leaf);
+  let to: number;
+  if (fitsBefore && (front < back || (!fitsBehind && back > 0))) to = start - size;
+  else if (fitsBehind && (front > 0 || back === 0)) to = start;
+  // An end that is being pushed to has run out of room. Centring gives it half of what is left.
+  else to = leaf + Leaf.HeaderBytes + ((freeBytes(arena, leaf) - size) >> 1);
+  if (to < start) moveBytes(arena.view, start, to, front);
+  moveBytes(arena.view, at, to + front + size, back);
+  if (to > start) moveBytes(arena.view, start, to, front);
+  setBounds(arena, leaf, to, to + front + size + back);
+  setCount(arena, leaf, countOf(arena, leaf) + records);
+  return to + front;
+}
+
+/** Removes `records` of `size` bytes in all, and returns where the record after them now is. */
+export function closeGap(arena: Arena, leaf: number, at: number, size: number, records: number): number {
+  const start = startOf(arena, leaf);
+  const end = endOf(arena, leaf);
+  setCount(arena, leaf, countOf(arena, leaf) - records);
+  if (at - start < end - at - size) {
+    moveBytes(arena.view, start, start + size, at - start);
+    setBounds(arena, leaf, start + size, end);
+    return at + size;
+  }
+  moveBytes(arena.view, at + size, at, end - at - size);
+  setBounds(arena, leaf, start, end - size);
+  return at;
+}
+
+/** Moves `records` from the one at `from` on into another leaf, before its record at `before`. */
+export function transfer(arena: Arena, leaf: number, from: number, records: number, to: number, before: number): void {
+  const size = skipRecords(arena, from, records) - from;
+  copyBytes(arena.region, from, arena.region, openGap(arena, to, before, size, records), size);
+  closeGap(arena, leaf, from, size, records);
+  if (!mayHaveSpills(arena, leaf)) return;
+  arena.view.setUint8(to + Leaf.MayHaveSpills, 1);
+  adoptSpills(arena, to);
+}
+
+/** Where a spilled record keeps the address of its spill. */
+export function spillFieldOf(arena: Arena, record: number): number {
+  return record + arena.view.getUint8(record + Record.Size) - Record.SpillAddressBytes;
+}
+
+/** Visits the spills of the records in `[from, end)`, each with the address of the field that points to it. */
+export function forEachSpill(
+  arena: Arena,
+  leaf: number,
+  visit: (spill: number, field: number) => void,
+  from: number = startOf(arena, leaf),
+  end: number = endOf(arena, leaf),
+): void {
+  if (!mayHaveSpills(arena, leaf)) return;
+  const { bytes, view } = arena.region;
+  for (let at = from; at < end; at += bytes[at]) {
+    if (bytes[at + Record.NameLength] !== Record.Spilled) continue;
+    const field = spillFieldOf(arena, at);
+    visit(view.getInt32(field, true), field);
+  }
+}
+
+export function adoptSpills(arena: Arena, leaf: number): void {
+  forEachSpill(arena, leaf, (spill) => setOwner(arena, spill, leaf));
+}
+
+/** The ranges may overlap. `copyWithin` goes byte by byte on shared memory unless both are aligned alike. */
+function moveBytes(view: DataView, from: number, to: number, length: number): void {
+  if (to < from) {
+    let at = 0;
+    for (; at + 8 <= length; at += 8) moveEight(view, from + at, to + at);
+    for (; at < length; at++) view.setUint8(to + at, view.getUint8(from + at));
+  } else if (to > from) {
+    let left = length;
+    for (; left >= 8; left -= 8) moveEight(view, from + left - 8, to + left - 8);
+    for (; left > 0; left--) view.setUint8(to + left - 1, view.getUint8(from + left - 1));
+  }
+}
+
+function moveEight(view: DataView, from: number, to: number): void {
+  const low = view.getInt32(from, true);
+  const high = view.getInt32(from + 4, true);
+  view.setInt32(to, low, true);
+  view.setInt32(to + 4, high, true);
+}

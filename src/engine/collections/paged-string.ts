@@ -1,0 +1,78 @@
+import { copyBytes, Region } from '../../core/region.js';
+import type { Item } from '../item.js';
+import type { Shard } from '../shard.js';
+import { Ordering } from './layout.js';
+import { EMPTY, Span } from './span.js';
+import { Spill } from './spill.js';
+import { Tree } from './tree.js';
+
+/** One chunk, so that a block can be edited where it lies. */
+export const BLOCK_BYTES: number = Spill.Room;
+
+/**
+ * A long string as a list of blocks, so that a bit of a bitmap is found in logarithmic time. A block that is short ends
+ * in zeros, unless it is the last, so a gap takes next to no memory.
+ */
+export class PagedString {
+  readonly #tree: Tree;
+  readonly #block = new Span().point(Region.allocate(BLOCK_BYTES), 0, 0);
+
+  constructor(shard: Shard) {
+    this.#tree = new Tree(shard, Ordering.Position);
+  }
+
+  open(shard: Shard, item: Item): this {
+    this.#tree.open(shard, item, 0);
+    return this;
+  }
+
+  get length(): number {
+    const tree = this.#tree;
+    if (tree.root === 0) return 0;
+    tree.seekRank(tree.size - 1);
+    return (tree.size - 1) * BLOCK_BYTES + tree.value().length;
+  }
+
+  /** The range must lie within the string. */
+  read(offset: number, length: number, target: Region, to: number): void {
+    const tree = this.#tree;
+    tree.seekRank(Math.floor(offset / BLOCK_BYTES));
+    for (let done = 0; done < length; tree.next()) {
+      const from = (offset + done) % BLOCK_BYTES;
+      const wanted = Math.min(length - done, BLOCK_BYTES - from);
+      const block = tree.value();
+      const stored = Math.max(0, Math.min(wanted, block.length - from));
+      copyBytes(block.source, block.start + from, target, to + done, stored);
+      if (stored < wanted) target.bytes.fill(0, to + done + stored, to + done + wanted);
+      done += wanted;
+    }
+  }
+
+  write(offset: number, { source, start, length }: Span): void {
+    for (let done = 0; done < length; ) {
+      const from = (offset + done) % BLOCK_BYTES;
+      const part = Math.min(length - done, BLOCK_BYTES - from);
+      const block = this.#seekBlock(Math.floor((offset + done) / BLOCK_BYTES), from + part);
+      copyBytes(source, start + done, block.source, block.start + from, part);
+      done += part;
+    }
+  }
+
+  /** The block where it lies, first made to exist and to be at least `length` long. */
+  #seekBlock(number: number, length: number): Span {
+    const tree = this.#tree;
+    tree.seekRank(Math.min(number, tree.size));
+    for (let missing = number + 1 - tree.size; missing > 0; missing--) {
+      tree.insert(0, EMPTY, EMPTY);
+      if (missing > 1) tree.skip();
+    }
+    const old = tree.value();
+    if (old.length >= length) return old;
+    const grown = this.#block;
+    grown.length = length;
+    copyBytes(old.source, old.start, grown.source, 0, old.length);
+    grown.source.bytes.fill(0, old.length, length);
+    tree.replace(EMPTY, grown);
+    return tree.value();
+  }
+}

@@ -1,0 +1,137 @@
+import { Region } from '../../core/region.js';
+import type { Item } from '../item.js';
+import type { Shard } from '../shard.js';
+import { AFTER_ALL, BEFORE_ALL } from './cursor.js';
+import { Ordering } from './layout.js';
+import { EMPTY, Span } from './span.js';
+import { orderOfName } from './table.js';
+import { Tree } from './tree.js';
+
+/**
+ * Members by score and name. Once they outgrow one leaf, an index leads from the hash of a name to the scores of the
+ * members with that hash. It holds no names: each candidate is checked by seeking its score, which a rank or a change
+ * needs anyway. So a name is stored once.
+ */
+export class SortedSet {
+  readonly tree: Tree;
+  readonly index: Tree;
+  readonly #seed: number;
+  readonly #encoded = new Span().point(Region.allocate(8), 0, 0);
+
+  constructor(shard: Shard, seed: number) {
+    this.tree = new Tree(shard, Ordering.Score);
+    this.index = new Tree(shard, Ordering.Hash);
+    this.#seed = seed;
+  }
+
+  open(shard: Shard, item: Item, firstRoot = 0): this {
+    this.tree.open(shard, item, firstRoot);
+    this.index.open(shard, item, firstRoot + 1);
+    return this;
+  }
+
+  get size(): number {
+    return this.tree.size;
+  }
+
+  /** Leaves `tree` on the member, if there is one. `add`, `rescore` or `removeFound` may follow. */
+  find(name: Span): boolean {
+    const { tree, index } = this;
+    if (index.root === 0) return tree.scanFor(name);
+    const hash = this.hashOf(name);
+    index.seek(hash, BEFORE_ALL);
+    for (let more = index.settle(); more && index.order === hash; more = index.next()) {
+      if (tree.seek(this.indexedScore(), name)) return true;
+    }
+    return false;
+  }
+
+  /** Follows a `find` that failed. */
+  add(name: Span, score: number): void {
+    if (this.index.root !== 0) this.index.insert(this.hashOf(name), EMPTY, this.#encode(score));
+    this.#place(name, score);
+  }
+
+  /** Follows a `find` that succeeded. */
+  rescore(name: Span, score: number): void {
+    if (this.index.root !== 0) this.index.replace(EMPTY, this.#encode(score));
+    this.tree.remove();
+    this.#place(name, score);
+  }
+
+  removeFound(): void {
+    if (this.index.root !== 0) this.index.remove();
+    this.tree.remove();
+  }
+
+  set(name: Span, score: number): void {
+    if (this.find(name)) this.rescore(name, score);
+    else this.add(name, score);
+  }
+
+  delete(name: Span): boolean {
+    if (!this.find(name)) return false;
+    this.removeFound();
+    return true;
+  }
+
+  removeRange(rank: number, count: number): void {
+    const { tree, index } = this;
+    if (index.root !== 0) {
+      tree.seekRank(rank);
+      for (let left = count; left > 0; left--, tree.next()) {
+        index.seek(this.hashOf(tree.name()), BEFORE_ALL);
+        index.settle();
+        while (this.indexedScore() !== tree.order) index.next();
+        index.remove();
+      }
+    }
+    tree.removeRange(rank, count);
+  }
+
+  /** How many members score less, or with `orEqual`, no more. */
+  countBelow(score: number, orEqual: boolean): number {
+    this.tree.seek(score, orEqual ? AFTER_ALL : BEFORE_ALL);
+    return this.tree.rank;
+  }
+
+  /** Like `countBelow`, by name. As in Redis, it has a meaning only when all scores are equal. */
+  countBefore(name: Span, orEqual: boolean): number {
+    const { tree } = this;
+    if (tree.root === 0) return 0;
+    tree.seekRank(0);
+    const found = tree.seek(tree.order, name);
+    return tree.rank + (found && orEqual ? 1 : 0);
+  }
+
+  hashOf(name: Span): number {
+    return orderOfName(name, this.#seed);
+  }
+
+  /** The score in the entry that `index` is on. */
+  indexedScore(): number {
+    const { source, start, length } = this.index.value();
+    return length === 4 ? source.view.getInt32(start, true) : source.view.getFloat64(start, true);
+  }
+
+  #place(name: Span, score: number): void {
+    const { tree, index } = this;
+    tree.seek(score, name);
+    tree.insert(score, name, EMPTY);
+    if (index.root !== 0 || tree.isPacked) return;
+    tree.seekRank(0);
+    do {
+      const hash = this.hashOf(tree.name());
+      index.seek(hash, BEFORE_ALL);
+      index.insert(hash, EMPTY, this.#encode(tree.order));
+    } while (tree.next());
+  }
+
+  #encode(score: number): Span {
+    const encoded = this.#encoded;
+    encoded.length = (score | 0) === score ? 4 : 8;
+    if (encoded.length === 4) encoded.source.view.setInt32(0, score, true);
+    else encoded.source.view.setFloat64(0, score, true);
+    return encoded;
+  }
+}

@@ -1,0 +1,92 @@
+import { copyBytes, Region } from '../../core/region.js';
+import type { Item } from '../item.js';
+import { hashBytes } from '../key.js';
+import type { Shard } from '../shard.js';
+import { Leaf, Ordering } from './layout.js';
+import { endOf, startOf, usedBytes } from './leaf.js';
+import { compareSpans, type Span } from './span.js';
+import { Tree } from './tree.js';
+
+const sorting = Region.allocate(Leaf.Room);
+
+/** Never negative, so that it can serve as a scan's cursor. */
+export function orderOfName(name: Span, seed: number): number {
+  return hashBytes(name.source.view, name.start, name.length, seed) >>> 1;
+}
+
+/**
+ * A set's members or a hash's fields. While they fit one leaf they stay in the order of their arrival, as people expect
+ * of Redis. Beyond that they are sorted by hash, so the table never rehashes and a scan can resume from any hash.
+ */
+export class Table {
+  readonly tree: Tree;
+  readonly #seed: number;
+
+  constructor(shard: Shard, seed: number) {
+    this.tree = new Tree(shard, Ordering.Hash);
+    this.#seed = seed;
+  }
+
+  open(shard: Shard, item: Item): this {
+    this.tree.open(shard, item, 0);
+    return this;
+  }
+
+  get size(): number {
+    return this.tree.size;
+  }
+
+  /** Leaves the tree on the entry, if there is one. */
+  has(name: Span): boolean {
+    return this.tree.isPacked ? this.tree.scanFor(name) : this.tree.seek(orderOfName(name, this.#seed), name);
+  }
+
+  get(name: Span): Span | undefined {
+    return this.has(name) ? this.tree.value() : undefined;
+  }
+
+  /** Says whether the name is new. */
+  set(name: Span, value: Span): boolean {
+    const { tree } = this;
+    const order = orderOfName(name, this.#seed);
+    const exists = tree.isPacked && this.#staysPacked(name, value) ? tree.scanFor(name) : tree.seek(order, name);
+    if (!exists) tree.insert(order, name, value);
+    else if (value.length > 0 || tree.value().length > 0) tree.replace(name, value);
+    return !exists;
+  }
+
+  delete(name: Span): boolean {
+    if (!this.has(name)) return false;
+    this.tree.remove();
+    return true;
+  }
+
+  /** Sorts a leaf that this entry might split. */
+  #staysPacked(name: Span, value: Span): boolean {
+    const { tree } = this;
+    if (tree.root === 0) return true;
+    const size = usedBytes(tree.arena, tree.root) + tree.recordBytes(name, value);
+    if (size <= Leaf.Room) return true;
+    if (tree.scanFor(name) && size - tree.arena.region.bytes[tree.at] <= Leaf.Room) return true;
+    sortLeaf(tree);
+    return false;
+  }
+}
+
+function sortLeaf(tree: Tree): void {
+  const { arena, root } = tree;
+  const { region } = arena;
+  const records: number[] = [];
+  for (let at = startOf(arena, root); at < endOf(arena, root); at += region.bytes[at]) records.push(at);
+  const nameAt = (record: number): Span => {
+    tree.at = record;
+    return tree.name().copy();
+  };
+  records.sort((left, right) => tree.orderAt(left) - tree.orderAt(right) || compareSpans(nameAt(left), nameAt(right)));
+  let length = 0;
+  for (const record of records) {
+    copyBytes(region, record, sorting, length, region.bytes[record]);
+    length += region.bytes[record];
+  }
+  copyBytes(sorting, 0, region, startOf(arena, root), length);
+}

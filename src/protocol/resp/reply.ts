@@ -1,0 +1,206 @@
+import type { Region } from '../../core/region.js';
+import { Ascii } from '../calls/reply.js';
+import { Output, Phrase } from '../output.js';
+
+const enum Type {
+  Map = 0x25,
+  Double = 0x2c,
+  Push = 0x3e,
+  Set = 0x7e,
+}
+
+const enum Room {
+  /** A type, a number, two line ends, and the slack that `Output` may write past its end. */
+  Line = 32,
+  MaxReplyBytes = 2 ** 30,
+}
+
+const OK = new Phrase('+OK\r\n');
+const NULL = new Phrase('_\r\n');
+const NULL_BULK = new Phrase('$-1\r\n');
+const NULL_ARRAY = new Phrase('*-1\r\n');
+
+/** A command failed. The message, which starts with a code such as `ERR`, is its whole reply. */
+export class ReplyError extends Error {}
+
+/** A reply built of plain values, for commands where speed does not matter. An object is a map. */
+export type Structure = string | number | null | readonly Structure[] | { readonly [name: string]: Structure };
+
+export interface Bytes {
+  readonly source: Region;
+  readonly start: number;
+  readonly length: number;
+}
+
+/** Writes replies in RESP2 or RESP3. Text is Latin-1, which maps to bytes one to one. */
+export class ReplyWriter {
+  readonly output: Output;
+  isResp3 = false;
+
+  constructor(output: Output = new Output()) {
+    this.output = output;
+  }
+
+  /** A copy of all that has been written, which is then forgotten. */
+  take(): Buffer {
+    const bytes = Buffer.from(this.output.region.window(0, this.output.length));
+    this.output.clear();
+    return bytes;
+  }
+
+  /** Bytes that are in the protocol already. */
+  raw(bytes: Buffer): void {
+    this.output.reserve(bytes.length);
+    this.output.length += bytes.copy(this.output.region.bytes, this.output.length);
+  }
+
+  ok(): void {
+    this.#phrase(OK);
+  }
+
+  status(text: string): void {
+    this.output.text(`+${text}\r\n`);
+  }
+
+  /** Errors quote what the client sent, which must not end the line. */
+  error(message: string): void {
+    this.output.text(`-${message.replace(/[\r\n]/g, ' ')}\r\n`);
+  }
+
+  integer(value: number): void {
+    if (value >= 0 && value <= Number.MAX_SAFE_INTEGER) this.#header(Ascii.Colon, value);
+    else this.bigInteger(BigInt(value));
+  }
+
+  bigInteger(value: bigint): void {
+    this.output.text(`:${value}\r\n`);
+  }
+
+  boolean(value: boolean): void {
+    this.#header(Ascii.Colon, value ? 1 : 0);
+  }
+
+  null(): void {
+    this.#phrase(this.isResp3 ? NULL : NULL_BULK);
+  }
+
+  nullArray(): void {
+    this.#phrase(this.isResp3 ? NULL : NULL_ARRAY);
+  }
+
+  bulk({ source, start, length }: Bytes): void {
+    this.beginBulk(length);
+    this.output.copy(source, start, length);
+    this.output.endLine();
+  }
+
+  bulkOrNull(bytes: Bytes | undefined): void {
+    if (bytes === undefined) this.null();
+    else this.bulk(bytes);
+  }
+
+  /** Leaves room for the caller to add `length` bytes and a line end. */
+  beginBulk(length: number): void {
+    const { output } = this;
+    if (output.length + length > Room.MaxReplyBytes) throw new ReplyError('ERR the reply would be larger than 1 GiB');
+    output.reserve(length + Room.Line);
+    output.byte(Ascii.Dollar);
+    output.integer(length);
+    output.endLine();
+  }
+
+  text(text: string): void {
+    this.beginBulk(text.length);
+    this.output.text(text);
+    this.output.endLine();
+  }
+
+  /** Text for people, which redis-cli prints as it is. */
+  verbatim(text: string): void {
+    if (this.isResp3) this.output.text(`=${text.length + 4}\r\ntxt:${text}\r\n`);
+    else this.text(text);
+  }
+
+  double(value: number): void {
+    const isPlain = Number.isSafeInteger(value) && value > 0;
+    if (this.isResp3) {
+      if (isPlain) this.#header(Type.Double, value);
+      else this.output.text(`,${formatDouble(value)}\r\n`);
+    } else if (isPlain) {
+      let digits = 1;
+      for (let bound = 10; value >= bound; bound *= 10) digits++;
+      this.beginBulk(digits);
+      this.output.integer(value);
+      this.output.endLine();
+    } else this.text(formatDouble(value));
+  }
+
+  array(count: number): void {
+    this.#header(Ascii.Star, count);
+  }
+
+  set(count: number): void {
+    this.#header(this.isResp3 ? Type.Set : Ascii.Star, count);
+  }
+
+  push(count: number): void {
+    this.#header(this.isResp3 ? Type.Push : Ascii.Star, count);
+  }
+
+  map(pairs: number): void {
+    if (this.isResp3) this.#header(Type.Map, pairs);
+    else this.array(pairs * 2);
+  }
+
+  /** An array of pairs, each begun by `pair`. RESP2 flattens them. */
+  pairs(count: number): void {
+    this.array(this.isResp3 ? count : count * 2);
+  }
+
+  pair(): void {
+    if (this.isResp3) this.array(2);
+  }
+
+  structure(value: Structure): void {
+    if (value === null) this.null();
+    else if (typeof value === 'string') this.text(value);
+    else if (typeof value === 'number') this.integer(value);
+    else if (Array.isArray(value)) {
+      this.array(value.length);
+      for (const part of value) this.structure(part);
+    } else {
+      this.map(Object.keys(value).length);
+      for (const part of Object.entries(value).flat()) this.structure(part);
+    }
+  }
+
+  #phrase(phrase: Phrase): void {
+    this.output.reserve(Room.Line);
+    this.output.phrase(phrase);
+  }
+
+  #header(type: number, value: number): void {
+    const { output } = this;
+    output.reserve(Room.Line);
+    output.byte(type);
+    output.integer(value);
+    output.endLine();
+  }
+}
+
+/** C's `%.17g`, as Redis 7.0 prints a score. */
+export function formatDouble(value: number): string {
+  if (!Number.isFinite(value)) return value > 0 ? 'inf' : '-inf';
+  if (Number.isSafeInteger(value)) return Object.is(value, -0) ? '-0' : `${value}`;
+  const size = Math.abs(value);
+  if (size >= 1e-4 && size < 1e17) return withoutTrailingZeros(value.toPrecision(17));
+  const [digits, exponent] = value.toExponential(16).split('e');
+  return `${withoutTrailingZeros(digits)}e${exponent[0]}${exponent.slice(1).padStart(2, '0')}`;
+}
+
+export function withoutTrailingZeros(digits: string): string {
+  if (!digits.includes('.')) return digits;
+  let end = digits.length;
+  while (digits[end - 1] === '0') end--;
+  return digits.slice(0, digits[end - 1] === '.' ? end - 1 : end);
+}

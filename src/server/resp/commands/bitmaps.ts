@@ -1,0 +1,126 @@
+import { Span } from '../../../engine/collections/span.js';
+import type { Call } from '../call.js';
+import { type Command, command, Flag, keysAt, ONE_KEY } from '../command.js';
+import { fail, Problem } from '../errors.js';
+import { BITFIELD_COMMANDS, bitOffsetAt } from './bitfield.js';
+import { NEVER } from './expiry-options.js';
+
+const CHUNK_BYTES = 64 * 1024;
+const ONES = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll('0', '').length);
+
+function bitOf(byte: number, offset: number): number {
+  return (byte >> (7 - (offset % 8))) & 1;
+}
+
+function getBit(call: Call): void {
+  const { strings } = call.data;
+  const offset = bitOffsetAt(call, 2);
+  strings.find(call.key());
+  call.reply.integer(bitOf(strings.read(call.key(), Math.floor(offset / 8), 1)[0], offset));
+}
+
+function setBit(call: Call): void {
+  const { strings } = call.data;
+  const offset = bitOffsetAt(call, 2);
+  const notBit = 'ERR bit is not an integer or out of range';
+  const bit = call.atLeast(3, 0, notBit) <= 1 ? call.integer(3) : fail(notBit);
+  const at = Math.floor(offset / 8);
+  const length = strings.length(call.key());
+  const byte = strings.read(call.key(), at, 1);
+  const old = bitOf(byte[0], offset);
+  byte[0] ^= (old ^ bit) << (7 - (offset % 8));
+  if (old !== bit || at >= length) strings.write(call.key(), at, Span.of(byte));
+  call.reply.integer(old);
+}
+
+function setBitGrowth(call: Call): void {
+  call.data.strings.needRoom(call.room, call.key(), bitOffsetAt(call, 2) / 8 + 1, 1);
+}
+
+/** The first and the last bit that the arguments from `index` on select: a start, an end and a unit, all optional. */
+function bitRange(call: Call, index: number, length: number): readonly [number, number] {
+  const start = index < call.count ? call.integer(index) : 0;
+  const bits = index + 2 < call.count && call.choice(index + 2, 'BYTE', 'BIT') ? 1 : 8;
+  const end = index + 1 < call.count ? call.integer(index + 1) : -1;
+  const size = (length * 8) / bits;
+  const [first, last] = [start, end].map((place) => Math.max(0, place < 0 ? size + place : place));
+  return [first * bits, (Math.min(last, size - 1) + 1) * bits - 1];
+}
+
+/** The bytes that hold the bits `[first, last]`, in pieces, with the bits outside that range set to `padding`. */
+function* chunksOf(call: Call, [first, last]: readonly [number, number], padding: number): Generator<[Buffer, number]> {
+  const [start, end] = [Math.floor(first / 8), Math.floor(last / 8) + 1];
+  const pad = (byte: number, mask: number): number => (padding === 0 ? byte & ~mask : byte | mask);
+  for (let at = start; first <= last && at < end; at += CHUNK_BYTES) {
+    const chunk = call.data.strings.read(call.key(), at, Math.min(CHUNK_BYTES, end - at));
+    if (at === start) chunk[0] = pad(chunk[0], 0xff00 >> (first % 8));
+    if (at + chunk.length === end) chunk[chunk.length - 1] = pad(chunk[chunk.length - 1], 0x7f >> (last % 8));
+    yield [chunk, at];
+  }
+}
+
+function countBits(call: Call): void {
+  const { strings } = call.data;
+  if (strings.find(call.key()) === undefined) return call.reply.integer(0);
+  if (call.count === 3 || call.count > 5) fail(Problem.Syntax);
+  const isBackwards = call.count > 2 && call.integer(2) > call.integer(3) && call.integer(2) < 0;
+  let count = 0;
+  for (const [chunk] of isBackwards ? [] : chunksOf(call, bitRange(call, 2, strings.length(call.key())), 0)) {
+    for (let at = 0; at < chunk.length; at++) count += ONES[chunk[at]];
+  }
+  call.reply.integer(count);
+}
+
+function findBit(call: Call): void {
+  const { strings } = call.data;
+  const bit = call.integer(2);
+  if (bit !== 0 && bit !== 1) fail('ERR The bit argument must be 1 or 0.');
+  if (strings.find(call.key()) === undefined) return call.reply.integer(0 - bit);
+  if (call.count > 6) fail(Problem.Syntax);
+  const range = bitRange(call, 3, strings.length(call.key()));
+  const other = bit === 1 ? 0 : 0xff;
+  for (const [chunk, start] of chunksOf(call, range, other)) {
+    let at = 0;
+    while (at < chunk.length && chunk[at] === other) at++;
+    if (at < chunk.length) return call.reply.integer((start + at) * 8 + Math.clz32(chunk[at] ^ other) - 24);
+  }
+  // Without an end, the string counts as going on in zeros.
+  call.reply.integer(bit === 0 && call.count < 5 && range[0] <= range[1] ? range[1] + 1 : -1);
+}
+
+const OPERATORS: Readonly<Record<string, (left: number, right: number) => number>> = {
+  AND: (left, right) => left & right,
+  OR: (left, right) => left | right,
+  XOR: (left, right) => left ^ right,
+  NOT: (left) => ~left,
+};
+
+function combine(call: Call): void {
+  const { data, room } = call;
+  const operator = OPERATORS[call.request.text(1).toUpperCase()] ?? fail(Problem.Syntax);
+  if (operator === OPERATORS.NOT && call.count > 4) fail('ERR BITOP NOT must be called with a single source key.');
+  const sources = Array.from({ length: call.job.keyCount - 1 }, (_, number) => call.key(number + 1));
+  const length = sources.reduce((longest, key) => Math.max(longest, data.strings.length(key)), 0);
+  const result = data.strings.read(sources[0], 0, length);
+  for (const key of operator === OPERATORS.NOT ? sources : sources.slice(1)) {
+    const operand = data.strings.read(key, 0, length);
+    for (let at = 0; at < length; at++) result[at] = operator(result[at], operand[at]);
+  }
+  if (length === 0) data.delete(call.key());
+  else {
+    room.needPlain(call.key(), length);
+    room.secure();
+    data.putString(call.key(), Span.of(result), NEVER);
+  }
+  if (data.hasChanged) call.recordValue(call.key());
+  call.reply.integer(length);
+}
+
+export const BITMAP_COMMANDS: readonly Command[] = [
+  command('GETBIT', 3, Flag.FastRead, ONE_KEY, getBit),
+  command('SETBIT', 4, Flag.Stores, ONE_KEY, setBit, setBitGrowth),
+  command('BITCOUNT', -2, Flag.Reads, ONE_KEY, countBits),
+  command('BITPOS', -3, Flag.Reads, ONE_KEY, findBit),
+  command('BITOP', -4, Flag.Derives, keysAt(2, -1), combine),
+  ...BITFIELD_COMMANDS,
+];

@@ -1,0 +1,125 @@
+import { CollectionType } from '../../../engine/collections/layout.js';
+import { EMPTY, type Span } from '../../../engine/collections/span.js';
+import type { Tree } from '../../../engine/collections/tree.js';
+import type { Key } from '../../../engine/key.js';
+import type { Call } from '../call.js';
+import { type Command, command, Flag, type Handler, keysAt, keysCountedAt, ONE_KEY, TWO_KEYS } from '../command.js';
+import { fail, wrongArity } from '../errors.js';
+import { beginMultiPop, firstPresent, timeoutAt } from './blocking.js';
+import { writeEntries, writeValue } from './entries.js';
+
+const LEFT = false;
+const RIGHT = true;
+
+function pushOnto(list: Tree, atEnd: boolean, value: Span): void {
+  list.seekRank(atEnd ? list.size : 0);
+  list.insert(0, EMPTY, value);
+}
+
+function push(atEnd: boolean, mayCreate: boolean): Handler {
+  return (call) => {
+    const { data } = call;
+    const key = call.key();
+    const list = data.list(key) ?? (mayCreate ? data.newList(key) : undefined);
+    if (list === undefined) return call.reply.integer(0);
+    for (let index = 2; index < call.count; index++) pushOnto(list, atEnd, call.value(index));
+    call.reply.integer(list.size);
+    data.changed(key);
+  };
+}
+
+/** Writes the elements, of which the list has at least `count`, and removes them. */
+function popFrom(call: Call, key: Key, list: Tree, fromEnd: boolean, count: number): void {
+  if (count === 0) return;
+  const { size } = list;
+  writeEntries(call.reply, list, fromEnd ? size - 1 : 0, count, fromEnd ? -1 : 1, writeValue);
+  if (count === 1) list.remove();
+  else list.removeRange(fromEnd ? size - count : 0, count);
+  call.data.changed(key);
+  call.effects?.add(key.space, fromEnd ? 'RPOP' : 'LPOP', key, count);
+}
+
+function popArray(call: Call, key: Key, list: Tree, fromEnd: boolean, limit: number): void {
+  const count = Math.min(limit, list.size);
+  call.reply.array(count);
+  popFrom(call, key, list, fromEnd, count);
+}
+
+function pop(fromEnd: boolean): Handler {
+  return (call) => {
+    if (call.count > 3) fail(wrongArity(call.job.command.name));
+    const count = call.count === 3 ? call.atLeast(2, 0) : -1;
+    const list = call.data.list(call.key());
+    if (list === undefined) return count < 0 ? call.reply.null() : call.reply.nullArray();
+    if (count < 0) popFrom(call, call.key(), list, fromEnd, 1);
+    else popArray(call, call.key(), list, fromEnd, count);
+  };
+}
+
+function blockingPop(fromEnd: boolean): Handler {
+  return (call) => {
+    const key = firstPresent(call, CollectionType.List, timeoutAt(call, call.count - 1));
+    if (key === undefined) return;
+    call.reply.array(2);
+    call.reply.bulk(key);
+    popFrom(call, key, call.data.list(key) as Tree, fromEnd, 1);
+  };
+}
+
+function multiPop(call: Call): void {
+  const found = beginMultiPop(call, CollectionType.List, ['LEFT', 'RIGHT']);
+  if (found !== undefined) popArray(call, found.key, call.data.list(found.key) as Tree, found.fromEnd, found.count);
+}
+
+/** LMOVE names its ends, and RPOPLPUSH does not. A blocking form adds a timeout. */
+function movesFromEnd(call: Call): boolean {
+  return call.count < 5 || call.choice(3, 'LEFT', 'RIGHT');
+}
+
+function move(call: Call): void {
+  const { data } = call;
+  const fromEnd = movesFromEnd(call);
+  const toEnd = call.count >= 5 && call.choice(4, 'LEFT', 'RIGHT');
+  const timeoutMs = call.count % 2 === 0 ? timeoutAt(call, call.count - 1) : undefined;
+  const source = data.list(call.key());
+  if (source === undefined) {
+    if (timeoutMs === undefined || !call.mayWait) call.reply.null();
+    else call.pending().block(CollectionType.List, 1, timeoutMs);
+    return;
+  }
+  source.seekRank(fromEnd ? source.size - 1 : 0);
+  const value = source.value().copy();
+  const target = call.key(1);
+  // The push comes first, so that a list that is rotated is never empty and keeps its expiry.
+  pushOnto(data.list(target) ?? data.newList(target), toEnd, value);
+  data.changed(target);
+  call.effects?.add(target.space, toEnd ? 'RPUSH' : 'LPUSH', target, value);
+  popFrom(call, call.key(), data.list(call.key()) as Tree, fromEnd, 1);
+}
+
+function moveGrowth(call: Call): void {
+  const fromEnd = movesFromEnd(call);
+  const item = call.data.find(call.key());
+  const source = item?.type === CollectionType.List ? call.data.list(call.key()) : undefined;
+  source?.seekRank(fromEnd ? source.size - 1 : 0);
+  call.room.need(call.key(1), 1, source?.value().length ?? 0);
+}
+
+const BEFORE_TIMEOUT = keysAt(1, -2);
+
+export const LIST_END_COMMANDS: readonly Command[] = [
+  command('LPUSH', -3, Flag.Adds, ONE_KEY, push(LEFT, true)),
+  command('RPUSH', -3, Flag.Adds, ONE_KEY, push(RIGHT, true)),
+  command('LPUSHX', -3, Flag.Adds, ONE_KEY, push(LEFT, false)),
+  command('RPUSHX', -3, Flag.Adds, ONE_KEY, push(RIGHT, false)),
+  command('LPOP', -2, Flag.FastRemoves, ONE_KEY, pop(LEFT)),
+  command('RPOP', -2, Flag.FastRemoves, ONE_KEY, pop(RIGHT)),
+  command('LMPOP', -4, Flag.Removes, keysCountedAt(1), multiPop),
+  command('LMOVE', 5, Flag.Adds, TWO_KEYS, move, moveGrowth),
+  command('RPOPLPUSH', 3, Flag.Adds, TWO_KEYS, move, moveGrowth),
+  command('BLPOP', -3, Flag.FastRemoves | Flag.Blocks, BEFORE_TIMEOUT, blockingPop(LEFT)),
+  command('BRPOP', -3, Flag.FastRemoves | Flag.Blocks, BEFORE_TIMEOUT, blockingPop(RIGHT)),
+  command('BLMPOP', -5, Flag.Removes | Flag.Blocks, keysCountedAt(2), multiPop),
+  command('BLMOVE', 6, Flag.Adds | Flag.Blocks, TWO_KEYS, move, moveGrowth),
+  command('BRPOPLPUSH', 4, Flag.Adds | Flag.Blocks, TWO_KEYS, move, moveGrowth),
+];

@@ -1,0 +1,116 @@
+import { Span } from '../../../engine/collections/span.js';
+import { Mark } from '../../../engine/item.js';
+import { Keys } from '../../../engine/key.js';
+import type { ReplyWriter } from '../../../protocol/resp/reply.js';
+import type { Call } from '../call.js';
+import { MAX_UNREAD_BYTES } from '../channels.js';
+import { type Command, command, Flag, type Handler, NO_KEYS } from '../command.js';
+import { fail, wrongArity } from '../errors.js';
+import { Glob } from '../glob.js';
+import { Databases } from '../job.js';
+import type { Slices } from '../pending.js';
+import type { Runtime } from '../runtime.js';
+import { Dial, POLICIES } from '../shared.js';
+import { MAX_STRING_BYTES } from '../strings.js';
+import { walkItems } from '../walk.js';
+import { info, policyOf, portOf } from './info.js';
+
+/** The parameters that CONFIG SET may change, with the least and the most of each number. */
+const SETTABLE = new Map<string, readonly [Dial, number, number]>([
+  ['maxmemory-policy', [Dial.Policy, 0, 0]],
+  ['slowlog-log-slower-than', [Dial.SlowMicroseconds, -1, Number.MAX_SAFE_INTEGER]],
+  ['slowlog-max-len', [Dial.SlowLogLength, 0, 100_000]],
+]);
+
+function parametersOf(call: Call): Record<string, string | number> {
+  const { engine, shared } = call.runtime;
+  return {
+    port: portOf(call.client.peer?.addresses.local),
+    databases: Databases.Count,
+    maxmemory: engine.memory.limit,
+    'maxmemory-policy': policyOf(call),
+    'proto-max-bulk-len': Math.min(engine.memory.limit, MAX_STRING_BYTES),
+    'client-output-buffer-limit': `pubsub ${MAX_UNREAD_BYTES} 0 0`,
+    'slowlog-log-slower-than': shared.dials[Dial.SlowMicroseconds],
+    'slowlog-max-len': shared.dials[Dial.SlowLogLength],
+    'notify-keyspace-events': '',
+    'cluster-enabled': 'no',
+    timeout: 0,
+    save: '',
+    appendonly: 'no',
+  };
+}
+
+function getConfig(call: Call): void {
+  const globs = call.request.texts(2).map((pattern) => new Glob(pattern.toLowerCase()));
+  const chosen = Object.entries(parametersOf(call)).filter(([name]) =>
+    globs.some((glob) => glob.matches(Span.of(name))),
+  );
+  call.reply.structure(Object.fromEntries(chosen.map(([name, value]) => [name, `${value}`])));
+}
+
+function settingAt(call: Call, index: number): readonly [Dial, number] {
+  const name = call.request.text(index).toLowerCase().slice(0, 128);
+  const [dial, least, most] =
+    SETTABLE.get(name) ?? fail(`ERR Unknown option or number of arguments for CONFIG SET - '${name}'`);
+  const failed = `ERR CONFIG SET failed (possibly related to argument '${name}') - argument`;
+  if (dial === Dial.Policy) {
+    const policy = Object.keys(POLICIES).indexOf(call.request.text(index + 1).toLowerCase());
+    return policy >= 0
+      ? [dial, policy]
+      : fail(`${failed}(s) must be one of the following: ${Object.keys(POLICIES).join(', ')}`);
+  }
+  const value = call.integer(index + 1, `${failed} couldn't be parsed into an integer`);
+  return value >= least && value <= most
+    ? [dial, value]
+    : fail(`${failed} must be between ${least} and ${most} inclusive`);
+}
+
+/** The reply waits until every key follows the new policy. */
+function* applyPolicy({ engine, data }: Runtime, reply: ReplyWriter): Slices {
+  yield;
+  yield* walkItems(engine, engine.shards, (item, shard) => {
+    if (item.space !== Keys.CacheSpace) shard.setPinned(item, data.marksFor(item.expiresAt) === Mark.Pinned);
+  });
+  reply.ok();
+}
+
+function setConfig(call: Call): void {
+  if (call.count % 2 === 1) fail(wrongArity('CONFIG|SET'));
+  const { runtime } = call;
+  const settings = Array.from({ length: call.count / 2 - 1 }, (_, pair) => settingAt(call, 2 + 2 * pair));
+  for (const [dial, value] of settings) runtime.shared.dials[dial] = value;
+  if (settings.some(([dial]) => dial === Dial.Policy)) call.inSlices((reply) => applyPolicy(runtime, reply));
+  else call.reply.ok();
+}
+
+function getSlowLog(call: Call): void {
+  const count = call.count > 2 ? call.atLeast(2, -1, 'ERR count should be greater than or equal to -1') : 10;
+  call.reply.structure(call.runtime.slowLog.entries.slice(0, count < 0 ? undefined : count));
+}
+
+function time({ reply }: Call): void {
+  const now = Date.now();
+  reply.structure([`${Math.floor(now / 1000)}`, `${(now % 1000) * 1000}`]);
+}
+
+function acknowledging(action: (runtime: Runtime) => void): Handler {
+  return ({ runtime, reply }) => {
+    action(runtime);
+    reply.ok();
+  };
+}
+
+const resetCounters = acknowledging(({ counters }) => counters.reset());
+const resetSlowLog = acknowledging(({ slowLog }) => slowLog.reset());
+
+export const SERVER_COMMANDS: readonly Command[] = [
+  command('INFO', -1, Flag.None, NO_KEYS, info),
+  command('TIME', 1, Flag.Fast, NO_KEYS, time),
+  command('CONFIG|GET', -3, Flag.None, NO_KEYS, getConfig),
+  command('CONFIG|SET', -4, Flag.Global, NO_KEYS, setConfig),
+  command('CONFIG|RESETSTAT', 2, Flag.None, NO_KEYS, resetCounters),
+  command('SLOWLOG|GET', -2, Flag.Fast, NO_KEYS, getSlowLog),
+  command('SLOWLOG|LEN', 2, Flag.Fast, NO_KEYS, ({ runtime, reply }) => reply.integer(runtime.slowLog.entries.length)),
+  command('SLOWLOG|RESET', 2, Flag.Fast, NO_KEYS, resetSlowLog),
+];

@@ -1,0 +1,145 @@
+import { Region } from '../../../core/region.js';
+import { Span } from '../../../engine/collections/span.js';
+import type { Call } from '../call.js';
+import { ALL_KEYS, type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
+import { fail, Problem } from '../errors.js';
+import { addLongDoubles, longDoubleOf, ZERO } from '../long-double.js';
+import { addIntegers, exactIntegerOf, MAX_INT64 } from '../numbers.js';
+import { isString, MAX_STRING_BYTES } from '../strings.js';
+import { expireKey } from './expiry.js';
+import { ExpiryOption, NEVER } from './expiry-options.js';
+import { SET_VALUE_COMMANDS } from './set-value.js';
+
+/** Enough for any float that is printed in full. */
+export const NUMBER_BYTES = 360;
+const digits = new Span().point(Region.allocate(NUMBER_BYTES), 0, 0);
+
+/** Valid until the next call. */
+export function spanOfNumber(number: number | bigint | string): Span {
+  const text = `${number}`;
+  for (let at = 0; at < text.length; at++) digits.source.bytes[at] = text.charCodeAt(at);
+  digits.length = text.length;
+  return digits;
+}
+
+export function replyWithInteger({ reply }: Call, value: number | bigint): void {
+  if (typeof value === 'number') reply.integer(value);
+  else reply.bigInteger(value);
+}
+
+function get(call: Call): void {
+  const { strings } = call.data;
+  const key = call.key();
+  strings.reply(call.reply, key, strings.find(key));
+}
+
+function getMany(call: Call): void {
+  const { data, reply, job } = call;
+  reply.array(job.keyCount);
+  for (let number = 0; number < job.keyCount; number++) {
+    const key = job.key(number);
+    const item = data.find(key);
+    data.strings.reply(reply, key, item !== undefined && isString(item) ? item : undefined);
+  }
+}
+
+function getAndDelete(call: Call): void {
+  get(call);
+  if (call.data.delete(call.key())) call.recordValue(call.key());
+}
+
+function getAndExpire(call: Call): void {
+  const expiry = new ExpiryOption();
+  for (let index = 2; index < call.count; index++) index = expiry.read(call, index, 'PERSIST');
+  const item = call.data.strings.find(call.key());
+  if (item === undefined) return call.reply.null();
+  const deadline = expiry.deadline(call);
+  call.data.strings.reply(call.reply, call.key(), item);
+  if (expiry.hasTime || (expiry.hasWord && item.expiresAt !== NEVER)) expireKey(call, item, deadline);
+}
+
+function getRange(call: Call): void {
+  const [start, end] = [call.integer(2), call.integer(3)];
+  const { strings } = call.data;
+  const length = strings.length(call.key());
+  const [from, last] = [start, end].map((index) => Math.max(0, index < 0 ? length + index : index));
+  const count = start < 0 && end < 0 && start > end ? 0 : Math.min(last + 1, length) - from;
+  call.reply.bulk(Span.of(strings.read(call.key(), from, Math.max(0, count))));
+}
+
+function checkEnd(end: number): number {
+  return end <= MAX_STRING_BYTES ? end : fail('ERR string exceeds maximum allowed size (proto-max-bulk-len)');
+}
+
+function offsetOf(call: Call): number {
+  if (call.count === 3) return call.data.strings.length(call.key());
+  return call.integer(2) >= 0 ? call.integer(2) : fail('ERR offset is out of range');
+}
+
+/** APPEND and SETRANGE, which differ in where they write. */
+function overwrite(call: Call): void {
+  const { strings } = call.data;
+  const offset = offsetOf(call);
+  const length = strings.length(call.key());
+  const value = call.value(call.count - 1);
+  if (value.length === 0 && (call.count === 4 || length > 0)) return call.reply.integer(length);
+  checkEnd(offset + value.length);
+  call.reply.integer(strings.write(call.key(), offset, value));
+}
+
+function overwriteGrowth(call: Call): void {
+  const bytes = call.request.length(call.count - 1);
+  const end = offsetOf(call) + bytes;
+  call.data.strings.needRoom(call.room, call.key(), bytes > 0 && end <= MAX_STRING_BYTES ? end : 0, bytes);
+}
+
+function storeNumber(call: Call, number: number | bigint | string): void {
+  const key = call.key();
+  call.data.putString(key, spanOfNumber(number), call.data.find(key)?.expiresAt ?? NEVER);
+  call.recordValue(key);
+}
+
+function incrementBy(stepOf: (call: Call) => number | bigint): Handler {
+  return (call) => {
+    const step = stepOf(call);
+    const sum = addIntegers(call.data.strings.get(call.key()), step, Problem.NotInteger);
+    storeNumber(call, sum);
+    replyWithInteger(call, sum);
+  };
+}
+
+const increment = incrementBy(() => 1);
+const decrement = incrementBy(() => -1);
+const add = incrementBy((call) => exactIntegerOf(call.number(2)));
+const subtract = incrementBy((call) => {
+  const step = -exactIntegerOf(call.number(2));
+  return step <= MAX_INT64 ? step : fail('ERR decrement would overflow');
+});
+
+function addFloat(call: Call): void {
+  const stored = call.data.strings.get(call.key());
+  const old = stored === undefined ? ZERO : longDoubleOf(stored, Problem.NotFloat);
+  const sum = addLongDoubles(old, longDoubleOf(call.number(2), Problem.NotFloat));
+  storeNumber(call, sum);
+  call.reply.text(sum);
+}
+
+const numberGrowth: Handler = (call) => call.room.needPlain(call.key(), NUMBER_BYTES);
+
+export const STRING_COMMANDS: readonly Command[] = [
+  command('GET', 2, Flag.FastRead, ONE_KEY, get),
+  command('MGET', -2, Flag.FastRead, ALL_KEYS, getMany),
+  command('GETDEL', 2, Flag.FastWrite, ONE_KEY, getAndDelete),
+  command('GETEX', -2, Flag.FastWrite, ONE_KEY, getAndExpire),
+  command('GETRANGE', 4, Flag.Reads, ONE_KEY, getRange),
+  command('SUBSTR', 4, Flag.Reads, ONE_KEY, getRange),
+  command('STRLEN', 2, Flag.FastRead, ONE_KEY, (call) => call.reply.integer(call.data.strings.length(call.key()))),
+  ...SET_VALUE_COMMANDS,
+  command('APPEND', 3, Flag.Stores, ONE_KEY, overwrite, overwriteGrowth),
+  command('SETRANGE', 4, Flag.Stores, ONE_KEY, overwrite, overwriteGrowth),
+  command('INCR', 2, Flag.Stores, ONE_KEY, increment, numberGrowth),
+  command('DECR', 2, Flag.Stores, ONE_KEY, decrement, numberGrowth),
+  command('INCRBY', 3, Flag.Stores, ONE_KEY, add, numberGrowth),
+  command('DECRBY', 3, Flag.Stores, ONE_KEY, subtract, numberGrowth),
+  command('INCRBYFLOAT', 3, Flag.Stores, ONE_KEY, addFloat, numberGrowth),
+];

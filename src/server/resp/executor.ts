@@ -1,0 +1,183 @@
+import { mainRootOf, nodeBytesOf } from '../../engine/collections/head.js';
+import type { Engine } from '../../engine/engine.js';
+import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
+import { Request } from '../../protocol/resp/request.js';
+import { Counter } from '../counters.js';
+import { Call } from './call.js';
+import { Client } from './client.js';
+import { command, Flag, NO_KEYS } from './command.js';
+import { fail, TRY_LATER } from './errors.js';
+import { Databases, Job } from './job.js';
+import type { LockSet } from './locks.js';
+import type { Runtime } from './runtime.js';
+
+/** Runs commands and transactions: locks their shards, finds their memory, and hands on their effects. */
+export class Executor {
+  readonly #runtime: Runtime;
+  readonly #engine: Engine;
+  readonly #locks: LockSet;
+  readonly #call: Call;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#engine = runtime.engine;
+    this.#locks = runtime.locks;
+    const idle = new Job(new Request(), command('', 0, Flag.None, NO_KEYS, fail.bind(null, '')));
+    this.#call = new Call(runtime, new Client(0, undefined, 0), idle);
+  }
+
+  /** The job's keys must be aimed. It writes a reply, or leaves the client with a `pending`. */
+  run(client: Client, job: Job, reply: ReplyWriter): void {
+    const call = this.#call;
+    const { flags } = job.command;
+    const startedAt = (flags & Flag.Fast) === 0 ? performance.now() : 0;
+    const mark = reply.output.length;
+    call.client = client;
+    call.reply = reply;
+    call.mayWait = client.peer !== undefined;
+    if (job.keyCount === 1 && (flags & Flag.Global) === 0) this.#locks.lockOne(this.#engine.shardOf(job.key(0)));
+    else {
+      this.#want(job);
+      this.#locks.lock();
+    }
+    try {
+      if ((flags & Flag.Writes) !== 0) this.#checkWritable(client);
+      this.#awaitReaders(job);
+      this.#perform(job);
+    } catch (error) {
+      if (error !== TRY_LATER || !call.mayWait) this.#answerFailure(error, mark);
+      else {
+        reply.output.length = mark;
+        call.job = job;
+        call.pending().retrySoon();
+      }
+    } finally {
+      this.#runtime.recorder.commit();
+      this.#locks.unlock();
+    }
+    if (startedAt !== 0) this.#runtime.slowLog.consider(client, job, performance.now() - startedAt);
+  }
+
+  /**
+   * Runs jobs as one, from within a command that has no keys. It throws before anything is changed if they must wait or
+   * cannot be applied, and returns false if a watched key has changed. The locks are released when that command ends.
+   */
+  runTogether(jobs: readonly Job[]): boolean {
+    const call = this.#call;
+    const { client, reply, mayWait } = call;
+    this.#lockAll(client, jobs);
+    if (!this.#runtime.watches.areUnchanged(client)) return false;
+    if (jobs.some(({ command }) => (command.flags & Flag.Writes) !== 0)) this.#checkWritable(client);
+    for (const job of jobs) this.#awaitReaders(job);
+    for (const job of jobs) this.#foreseeGrowth(job);
+    call.room.secure();
+    call.mayWait = false;
+    reply.array(jobs.length);
+    for (const job of jobs) {
+      const mark = reply.output.length;
+      try {
+        this.#perform(job);
+      } catch (error) {
+        this.#answerFailure(error, mark);
+      }
+    }
+    call.mayWait = mayWait;
+    call.hasOwnEffects = true;
+    return true;
+  }
+
+  #lockAll(client: Client, jobs: readonly Job[]): void {
+    let { database } = client;
+    for (const job of jobs) {
+      this.#want(job.aim(this.#engine, database));
+      const selected = job.command.name === 'SELECT' ? job.request.text(1) : '';
+      if (/^(0|[1-9]\d?)$/.test(selected) && Number(selected) < Databases.Count) database = Number(selected);
+    }
+    for (const { key } of client.watched.values()) this.#locks.add(this.#engine.shardOf(key));
+    this.#locks.lock();
+  }
+
+  #want(job: Job): void {
+    if ((job.command.flags & Flag.Global) !== 0) this.#locks.addAll();
+    for (let number = 0; number < job.keyCount; number++) this.#locks.add(this.#engine.shardOf(job.key(number)));
+  }
+
+  #perform(job: Job): void {
+    const call = this.#call;
+    const { data } = call;
+    const { flags, run } = job.command;
+    call.job = job;
+    call.request = job.request;
+    call.hasOwnEffects = false;
+    data.hasChanged = false;
+    data.mayRetry = call.mayWait && job.keyCount === 1 && (flags & Flag.Global) === 0;
+    data.hits = 0;
+    data.misses = 0;
+    if ((flags & Flag.Allocates) !== 0) {
+      this.#needRoom(job);
+      call.room.secure();
+    }
+    run(call);
+    if ((flags & Flag.Reads) !== 0) {
+      this.#runtime.counters.add(Counter.KeyspaceHits, data.hits);
+      this.#runtime.counters.add(Counter.KeyspaceMisses, data.misses);
+    } else if (data.hasChanged && !call.hasOwnEffects) call.effects?.addRequest(job.key(0).space, job.request);
+  }
+
+  #needRoom(job: Job): void {
+    const { growth } = job.command;
+    if (growth !== undefined) growth(this.#call);
+    else this.#call.room.need(job.key(0), job.request.count - 2, job.request.byteLength);
+  }
+
+  #foreseeGrowth(job: Job): void {
+    const call = this.#call;
+    call.job = job;
+    call.request = job.request;
+    try {
+      if ((job.command.flags & Flag.Allocates) !== 0) this.#needRoom(job);
+      else if ((job.command.flags & Flag.Copies) !== 0) this.#needRoomForCopies(job);
+    } catch (error) {
+      // Its arguments are wrong, and it will fail alone when its turn comes.
+      if (!(error instanceof ReplyError)) throw error;
+    }
+  }
+
+  /** Any of its keys may be the one that receives what the others hold. A set's member doubles in a sorted set. */
+  #needRoomForCopies({ keys }: Job): void {
+    const items = keys.map((key) => {
+      const item = this.#engine.shardOf(key).find(key);
+      return item === undefined ? 0 : item.bytes + nodeBytesOf(item);
+    });
+    const bytes = 2 * items.reduce((sum, size) => sum + size, 0);
+    for (const key of keys.slice(0, 2)) this.#call.room.needPlain(key, bytes);
+  }
+
+  #checkWritable(client: Client): void {
+    const refusal = client.peer === undefined ? undefined : this.#runtime.recorder.journal?.refusal();
+    if (refusal !== undefined) fail(refusal);
+  }
+
+  /** A collection that is being read in slices must stay as it is. Looking at a hash can change it, by expiry. */
+  #awaitReaders(job: Job): void {
+    const { keeper } = this.#runtime;
+    for (let number = 0; number < job.keyCount; number++) {
+      const shard = this.#engine.shardOf(job.key(number));
+      const item = keeper.custody.hasHolds(shard) ? shard.find(job.key(number)) : undefined;
+      if (item === undefined || item.type === 0 || !keeper.custody.isHeld(shard, mainRootOf(item))) continue;
+      if ((job.command.flags & Flag.InPlace) === 0 && !keeper.hasDueFields(shard, item)) continue;
+      keeper.custody.want(shard, this.#engine.now);
+      throw TRY_LATER;
+    }
+  }
+
+  /** Any other error is a fault of ours in the middle of a change, and must end the process. */
+  #answerFailure(error: unknown, mark: number): void {
+    const { reply, room } = this.#call;
+    if (error !== TRY_LATER && !(error instanceof ReplyError)) throw error;
+    room.forget();
+    reply.output.length = mark;
+    reply.error(error === TRY_LATER ? 'TRYAGAIN a client is reading all of the key' : (error as Error).message);
+    this.#runtime.counters.add(Counter.ErrorReplies);
+  }
+}

@@ -1,0 +1,69 @@
+import { Span } from '../../engine/collections/span.js';
+import type { Engine } from '../../engine/engine.js';
+import { Key } from '../../engine/key.js';
+import type { Request } from '../../protocol/resp/request.js';
+import type { Command } from './command.js';
+import { shortInteger } from './numbers.js';
+
+export const enum Databases {
+  Count = 16,
+  /** Keyspace 0 is memcached's. */
+  FirstSpace = 1,
+}
+
+const scratch = new Span();
+
+/** A request with its command and its hashed keys, which are `keys[firstKey, firstKey + keyCount)`. */
+export class Job {
+  request: Request;
+  command: Command;
+  keys: readonly Key[] = [];
+  firstKey = 0;
+  keyCount = 0;
+
+  constructor(request: Request, command: Command) {
+    this.request = request;
+    this.command = command;
+  }
+
+  /** Hashes the keys into `pool` from `firstKey` on, or into new ones if they do not fit. */
+  aim(engine: Engine, database: number, pool: readonly Key[] = [], firstKey = 0): this {
+    const { request } = this;
+    const { first, step, countAt } = this.command.keys;
+    const fixed = this.#fixedKeys();
+    const count = countAt === 0 ? fixed : fixed + this.#countedKeys();
+    const fits = firstKey + count <= pool.length;
+    this.keys = fits ? pool : Array.from({ length: count }, () => new Key());
+    this.firstKey = fits ? firstKey : 0;
+    this.keyCount = count;
+    const space = Databases.FirstSpace + database;
+    for (let number = 0; number < count; number++) {
+      const index = number < fixed ? first + number * step : countAt + 1 + (number - fixed) * step;
+      engine.aim(this.key(number), request.source, request.start(index), request.length(index), space);
+    }
+    return this;
+  }
+
+  key(number: number): Key {
+    return this.keys[this.firstKey + number];
+  }
+
+  /** A job that outlives the read buffer. Its keys are not aimed. */
+  copy(): Job {
+    return new Job(this.request.copy(), this.command);
+  }
+
+  #fixedKeys(): number {
+    const { first, last, step } = this.command.keys;
+    if (last >= 0) return first === 0 ? 0 : last - first + 1;
+    return Math.floor((this.request.count + last - first) / step) + 1;
+  }
+
+  /** A count that is wrong names no keys, and the command's handler refuses it. */
+  #countedKeys(): number {
+    const { request } = this;
+    const { step, countAt } = this.command.keys;
+    const count = shortInteger(scratch.point(request.source, request.start(countAt), request.length(countAt)));
+    return count > 0 && countAt + count * step < request.count ? count : 0;
+  }
+}

@@ -1,0 +1,139 @@
+import type { CollectionType } from '../../engine/collections/layout.js';
+import type { ReplyWriter } from '../../protocol/resp/reply.js';
+import type { Peer } from '../../transport/inbound/session.js';
+import type { Client } from './client.js';
+import type { Job } from './job.js';
+import type { Runtime } from './runtime.js';
+
+/** Work that yields often. It holds no lock while it is paused, and cleans up in `finally`. */
+export type Slices = Generator<void, void>;
+
+const SLICE_MS = 1;
+const RETRY_MS = 1;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+const enum State {
+  Running,
+  Retrying,
+  Blocked,
+  Working,
+  Over,
+}
+
+/** A command that could not answer at once: it is blocked, waits for a reader, or works in slices. */
+export class Pending {
+  readonly job: Job;
+  readonly #runtime: Runtime;
+  readonly #client: Client;
+  readonly #resume: (reply: Buffer) => void;
+  #state = State.Running;
+  #retry: NodeJS.Timeout | undefined;
+  #timeout: NodeJS.Timeout | undefined;
+  #leaveQueues: (() => void) | undefined;
+  #slices: Slices | undefined;
+
+  constructor(runtime: Runtime, client: Client, job: Job) {
+    this.job = job.copy().aim(runtime.engine, client.database);
+    this.#runtime = runtime;
+    this.#client = client;
+    this.#resume = (client.peer as Peer).defer();
+  }
+
+  get isBlocked(): boolean {
+    return this.#leaveQueues !== undefined;
+  }
+
+  retrySoon(): void {
+    this.#state = State.Retrying;
+    clearTimeout(this.#retry);
+    this.#retry = setTimeout(() => this.attempt(), RETRY_MS);
+  }
+
+  /** Waits for one of the first `keyCount` keys to come to exist. Their shards must be locked. 0 ms is for ever. */
+  block(type: CollectionType, keyCount: number, timeoutMs: number): void {
+    this.#state = State.Blocked;
+    if (this.isBlocked) return;
+    this.#leaveQueues = this.#runtime.waiters.enter(this, type, keyCount);
+    if (timeoutMs > 0 && timeoutMs <= LONGEST_TIMER_MS) {
+      this.#timeout = setTimeout(() => this.answer((reply) => reply.nullArray()), timeoutMs);
+    }
+  }
+
+  continueWith(slices: Slices): void {
+    this.#state = State.Working;
+    this.#slices = slices;
+    setImmediate(() => this.#work(slices));
+  }
+
+  answerWith(answer: Promise<(reply: ReplyWriter) => void>): void {
+    this.#state = State.Working;
+    void answer.then((write) => this.answer(write));
+  }
+
+  /** Runs the command again. Says whether it found nothing to take, and is still blocked. */
+  attempt(): boolean {
+    const { engine, executor, asideReply } = this.#runtime;
+    engine.tick();
+    this.#state = State.Running as State;
+    executor.run(this.#client, this.job, this.#writer());
+    if (this.#state === State.Running) this.#finish();
+    else this.#send(asideReply);
+    this.#runtime.waiters.serveReady();
+    return this.#state === State.Blocked;
+  }
+
+  answer(write: (reply: ReplyWriter) => void): void {
+    if (this.#state === State.Over) return;
+    write(this.#writer());
+    this.#finish();
+  }
+
+  /** Closes the connection with no reply, once the earlier ones are sent. */
+  abandon(): void {
+    this.#client.peer?.end();
+    this.answer(() => {});
+  }
+
+  cancel(): void {
+    this.#state = State.Over;
+    clearTimeout(this.#retry);
+    clearTimeout(this.#timeout);
+    this.#leaveQueues?.();
+    this.#leaveQueues = undefined;
+    this.#slices?.return();
+  }
+
+  #writer(): ReplyWriter {
+    this.#runtime.asideReply.isResp3 = this.#client.isResp3;
+    return this.#runtime.asideReply;
+  }
+
+  #work(slices: Slices): void {
+    if (this.#state === State.Over) return;
+    const { engine } = this.#runtime;
+    const reply = this.#writer();
+    engine.tick();
+    for (const deadline = engine.now + SLICE_MS; engine.now < deadline; engine.tick()) {
+      if (slices.next().done) return this.#finish();
+    }
+    this.#send(reply);
+    setImmediate(() => this.#work(slices));
+  }
+
+  #send(reply: ReplyWriter): void {
+    if (reply.output.length > 0) this.#client.peer?.push(reply.take(), Number.POSITIVE_INFINITY);
+  }
+
+  #finish(): void {
+    const runtime = this.#runtime;
+    const reply = runtime.asideReply.take();
+    this.cancel();
+    // Not at once: this may be the middle of another connection's turn, whose buffers the next command would use.
+    process.nextTick(() => {
+      this.#client.pending = undefined;
+      runtime.recorder.journal?.beforeReplies();
+      this.#resume(reply);
+      runtime.channels.flushSoon(this.#client);
+    });
+  }
+}

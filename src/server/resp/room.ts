@@ -1,0 +1,112 @@
+import { Size } from '../../engine/arena.js';
+import { nodeBytesOf } from '../../engine/collections/head.js';
+import { Node, Record } from '../../engine/collections/layout.js';
+import type { Engine } from '../../engine/engine.js';
+import { Tier } from '../../engine/hash-index.js';
+import { type Key, Keys } from '../../engine/key.js';
+import type { Shard } from '../../engine/shard.js';
+import { CHUNK_BYTES } from '../../engine/size-classes.js';
+import { fail, Problem } from './errors.js';
+
+/** Upper bounds on what a write can allocate. */
+const enum Bound {
+  /** Two pages for the index, two for splits that run up the trees, and two for roots on their way to a new size. */
+  BasePages = 6,
+  /** An item and its roots may each be the first of their size class. */
+  ClassesPerKey = 1 + 3,
+  /** An entry can split a leaf and its branch in each of two trees. */
+  NodesPerEntry = 4,
+  /** A record's header and score, and its entry in an index. */
+  EntryBytes = 32,
+  /** Leaves that split are at least a third full. */
+  Slack = 3,
+  /** Up to here, assuming that every entry splits a leaf costs less than looking at the collection. */
+  FewEntries = 8,
+  /** A shard keeps this many spare pages between commands, so that a usual write reserves without the pool's lock. */
+  KeptPages = 16,
+  ModestPages = 256,
+}
+
+/** Size classes round a chunk up by less than this. */
+const ROUNDING = 1.15;
+
+/**
+ * Reserves, before a command or a transaction changes anything, all the memory that it could need. Cache items are
+ * evicted for it, and if that is not enough it is refused whole. So no handler can run out of memory half way.
+ */
+export class Room {
+  readonly #engine: Engine;
+  readonly #shards: Shard[] = [];
+  readonly #bytes: Float64Array;
+  readonly #classes: Float64Array;
+  #count = 0;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+    this.#bytes = new Float64Array(engine.shards.length);
+    this.#classes = new Float64Array(engine.shards.length);
+    for (const shard of engine.shards) shard.keptPages = Bound.KeptPages;
+  }
+
+  /** For adding so many entries, of so many bytes in all, to a key. Its shard must be locked. */
+  need(key: Key, entries: number, bytes: number): void {
+    const shard = this.#engine.shardOf(key);
+    let splitBytes = entries * Bound.NodesPerEntry * Node.Bytes;
+    if (entries > Bound.FewEntries) {
+      const item = shard.find(key);
+      splitBytes = Math.min(splitBytes, item === undefined ? 0 : 2 * nodeBytesOf(item));
+    }
+    const recordBytes = Math.min(bytes, entries * Record.MaxBytes) + entries * Bound.EntryBytes;
+    this.needPlain(key, bytes, splitBytes + recordBytes * Bound.Slack);
+  }
+
+  /** For a value that needs no tree, or whose tree is copied whole. */
+  needPlain(key: Key, bytes: number, treeBytes = 0): void {
+    if (key.length > Keys.MaxBytes) this.#refuse(`ERR key is longer than ${Keys.MaxBytes} bytes`);
+    const shard = this.#engine.shardOf(key);
+    if (this.#classes[shard.number] === 0) this.#shards[this.#count++] = shard;
+    this.#classes[shard.number] += Bound.ClassesPerKey + Math.floor(bytes / Record.MaxBytes);
+    this.#bytes[shard.number] += (bytes + key.length + Bound.EntryBytes) * ROUNDING + treeBytes;
+  }
+
+  /** Reserves all that is needed. Any item may be evicted or moved by this, so find it afterwards. */
+  secure(): void {
+    for (let index = 0; index < this.#count; index++) {
+      const shard = this.#shards[index];
+      const classes = Math.min(this.#classes[shard.number], CHUNK_BYTES.length);
+      const pages = Bound.BasePages + classes + Math.ceil(this.#bytes[shard.number] / Size.Page);
+      if (shard.slabs.sparePages < pages && !this.#reserve(shard, pages)) this.#refuse(Problem.OutOfMemory);
+    }
+    this.forget();
+  }
+
+  forget(): void {
+    while (this.#count > 0) {
+      const { number } = this.#shards[--this.#count];
+      this.#bytes[number] = 0;
+      this.#classes[number] = 0;
+    }
+  }
+
+  #reserve(shard: Shard, pages: number): boolean {
+    const { arena, reclaimer } = shard;
+    const neighbours = this.#engine.shards.filter((other) => other.arena === arena && other !== shard);
+    if (pages > Bound.ModestPages && !mayHave([shard, ...neighbours], pages, this.#engine.now)) return false;
+    while (!reclaimer.reservePages(pages)) {
+      if (!neighbours.some((other) => other.isLockedHere && reclaimer.takeFromLocked(other))) return false;
+    }
+    return true;
+  }
+
+  #refuse(problem: string): never {
+    this.forget();
+    fail(problem);
+  }
+}
+
+/** A large write that cannot fit beside the pinned items must not empty the cache on its way to failing. */
+function mayHave(shards: readonly Shard[], pages: number, now: number): boolean {
+  const pinnedBytes = shards.reduce((sum, { eviction }) => sum + eviction.bytesIn(Tier.Pinned), 0);
+  const hasDeadItems = shards.some((shard) => shard.schedule.mayBeDue(now));
+  return pages + (hasDeadItems ? 0 : pinnedBytes / Size.Page) < shards[0].arena.pageCount;
+}

@@ -1,0 +1,98 @@
+import { Keeper } from '../../engine/collections/keeper.js';
+import { Mutation } from '../../engine/context.js';
+import type { Engine } from '../../engine/engine.js';
+import type { Item } from '../../engine/item.js';
+import { Keys } from '../../engine/key.js';
+import type { Shard } from '../../engine/shard.js';
+import { ReplyWriter } from '../../protocol/resp/reply.js';
+import { Accounts } from '../accounts.js';
+import { Counter, type Counters } from '../counters.js';
+import type { Inquiries } from '../inquiries.js';
+import type { ServerSettings } from '../settings.js';
+import { Channels } from './channels.js';
+import type { Client } from './client.js';
+import { Data } from './data.js';
+import { Executor } from './executor.js';
+import { LockSet } from './locks.js';
+import { Recorder } from './recorder.js';
+import { Room } from './room.js';
+import { Roster } from './roster.js';
+import type { RespShared } from './shared.js';
+import { SlowLog } from './slow-log.js';
+import { CommandTable } from './table.js';
+import { Waiters } from './waiters.js';
+import { Watches } from './watches.js';
+
+export interface RuntimeParts {
+  readonly settings: Pick<ServerSettings, 'accounts' | 'threads' | 'version'>;
+  readonly shared: RespShared;
+  readonly engine: Engine;
+  readonly counters: Counters;
+  readonly inquiries: Inquiries;
+}
+
+/** All that one thread needs to run commands, with or without sockets. Every thread must have one before any serves. */
+export class Runtime {
+  readonly settings: RuntimeParts['settings'];
+  readonly shared: RespShared;
+  readonly engine: Engine;
+  readonly counters: Counters;
+  /** For replies that are written outside their connection's turn. It is empty between uses. */
+  readonly asideReply = new ReplyWriter();
+  readonly accounts: Accounts;
+  readonly table: CommandTable;
+  readonly keeper: Keeper;
+  readonly data: Data;
+  readonly room: Room;
+  readonly locks: LockSet;
+  readonly recorder: Recorder;
+  readonly watches: Watches;
+  readonly waiters: Waiters;
+  readonly channels: Channels;
+  readonly roster: Roster;
+  readonly slowLog: SlowLog;
+  readonly executor: Executor;
+
+  constructor({ settings, shared, engine, counters, inquiries }: RuntimeParts) {
+    this.settings = settings;
+    this.shared = shared;
+    this.engine = engine;
+    this.counters = counters;
+    this.accounts = new Accounts(settings.accounts);
+    this.table = new CommandTable(shared.settings.disabledCommands);
+    this.keeper = new Keeper(engine, shared.custody);
+    this.data = new Data(engine, this.keeper, shared.dials);
+    this.room = new Room(engine);
+    this.locks = new LockSet(engine.shards);
+    this.recorder = new Recorder(this.locks);
+    this.watches = new Watches(engine, shared);
+    this.waiters = new Waiters(engine.memory, shared.waiters, counters);
+    this.channels = new Channels(engine.memory, shared.tallies, settings.threads);
+    this.roster = new Roster(engine, inquiries);
+    this.slowLog = new SlowLog(engine.memory, shared);
+    this.executor = new Executor(this);
+
+    this.data.onArrival = (key, type) => this.waiters.arrived(key, type);
+    this.keeper.onFieldExpired = (shard, item, name) => {
+      counters.add(Counter.ExpiredFields);
+      this.recorder.removed(shard, item, 'HDEL', name);
+    };
+    engine.onMutation = (mutation, shard, space, item) => {
+      if (mutation >= Mutation.Deleted && space !== Keys.CacheSpace && item) this.#removed(mutation, shard, item);
+    };
+  }
+
+  /** Ends all that a client has begun. */
+  forget(client: Client): void {
+    client.transaction = undefined;
+    this.watches.clear(client);
+    this.channels.unsubscribeAll(client);
+  }
+
+  #removed(mutation: Mutation, shard: Shard, item: Item): void {
+    this.watches.removed(item);
+    if (mutation === Mutation.Deleted) return;
+    this.counters.add(mutation === Mutation.Expired ? Counter.ExpiredKeys : Counter.EvictedKeys);
+    this.recorder.removed(shard, item, 'DEL');
+  }
+}

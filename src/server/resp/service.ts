@@ -1,0 +1,153 @@
+import type { Region } from '../../core/region.js';
+import { Stage } from '../../engine/stage.js';
+import { Parse } from '../../protocol/calls/reply.js';
+import type { Output } from '../../protocol/output.js';
+import { DEFAULT_LIMITS, type RequestLimits, type RequestParser } from '../../protocol/resp/parser.js';
+import { ReplyWriter } from '../../protocol/resp/reply.js';
+import { ProtocolError, Request } from '../../protocol/resp/request.js';
+import { Traffic } from '../../transport/inbound/connection.js';
+import type { Peer } from '../../transport/inbound/session.js';
+import { Counter } from '../counters.js';
+import type { Client, Transaction } from './client.js';
+import { Flag } from './command.js';
+import { Job } from './job.js';
+import type { Runtime } from './runtime.js';
+import { isRefusal, UNKNOWN } from './table.js';
+
+const enum Batch {
+  Requests = 64,
+  /** A batch ends once it has this many keys, so that what is prefetched stays in the processor's cache. */
+  EnoughKeys = 96,
+  MaxKeys = 1024,
+}
+
+/** A stranger gets room for HELLO with a password, and no more. */
+const STRANGER_LIMITS: RequestLimits = { arguments: 10, argumentBytes: 16_384 };
+/** About what the objects of a queued command take. */
+const QUEUED_JOB_BYTES = 512;
+const ONLY_SUBSCRIPTIONS = 'only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context';
+
+/** Serves RESP for all of one thread's connections: parse a batch, prefetch its keys, answer. */
+export class RespService {
+  readonly runtime: Runtime;
+  /** The most that one request, or one transaction, may take. */
+  readonly #maxRequestBytes: number;
+  readonly #limits: RequestLimits;
+  readonly #reply: ReplyWriter;
+  readonly #stage: Stage;
+  readonly #jobs = Array.from({ length: Batch.Requests }, () => new Job(new Request(), UNKNOWN));
+  readonly #ends = new Int32Array(Batch.Requests);
+
+  constructor(runtime: Runtime, output: Output) {
+    this.runtime = runtime;
+    this.#maxRequestBytes = Math.min(runtime.engine.memory.limit, Parse.LongestValue);
+    this.#limits = { ...DEFAULT_LIMITS, argumentBytes: this.#maxRequestBytes };
+    this.#reply = new ReplyWriter(output);
+    this.#stage = new Stage(runtime.engine, Batch.MaxKeys);
+  }
+
+  /** As `Session.serve`. */
+  serve(input: Region, start: number, end: number, client: Client, parser: RequestParser): number {
+    const { engine, counters, waiters } = this.runtime;
+    const peer = client.peer as Peer;
+    let at = start;
+    for (let mayContinue = true; mayContinue && at < end; ) {
+      const count = this.#parseBatch(input, at, end, client, parser);
+      if (count === 0) break;
+      engine.tick();
+      let done = 0;
+      for (; mayContinue && done < count; done++) {
+        this.#answer(client, this.#jobs[done]);
+        waiters.serveReady();
+        if (this.#reply.output.length >= Traffic.SendBytes) this.#beforeReplies();
+        mayContinue = peer.mayContinue();
+      }
+      at = this.#ends[done - 1];
+      if (done < count) parser.restart();
+      client.activeAt = engine.now;
+      counters.add(Counter.Commands, done);
+    }
+    if (input.bytes.length > Traffic.ReadBytes) for (const { request } of this.#jobs) request.release();
+    this.#beforeReplies();
+    return at;
+  }
+
+  #beforeReplies(): void {
+    this.runtime.recorder.journal?.beforeReplies();
+    this.runtime.channels.sendOn();
+  }
+
+  #parseBatch(input: Region, start: number, end: number, client: Client, parser: RequestParser): number {
+    const { engine, table } = this.runtime;
+    const pool = this.#stage.keys;
+    let count = 0;
+    let keys = 0;
+    parser.limits = client.isAuthenticated ? this.#limits : STRANGER_LIMITS;
+    for (let at = start; at < end && count < Batch.Requests && keys < Batch.EnoughKeys; ) {
+      const job = this.#jobs[count];
+      at = this.#parse(input, at, end, client, parser, job.request, count === 0);
+      if (at === Parse.Incomplete) break;
+      this.#ends[count++] = at;
+      if (job.request.count === 0) continue;
+      job.command = table.findEnabled(job.request);
+      job.aim(engine, client.database, pool, keys);
+      if (job.keys === pool) keys += job.keyCount;
+      // It may select another database, or raise the parser's limits.
+      if (job.keyCount === 0) break;
+    }
+    this.#stage.prefetch(keys);
+    return count;
+  }
+
+  /** A malformed request ends the batch before it, so that its error comes after their replies. */
+  #parse(
+    input: Region,
+    at: number,
+    end: number,
+    client: Client,
+    parser: RequestParser,
+    into: Request,
+    isFirst: boolean,
+  ): number {
+    try {
+      const next = parser.parse(input, at, end, into);
+      if (next !== Parse.Incomplete || parser.bytesNeeded <= this.#maxRequestBytes + Traffic.ReadBytes) return next;
+      throw new ProtocolError('the request is larger than the server can hold');
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      parser.restart();
+      if (isFirst) {
+        this.#reply.error(error.message);
+        client.peer?.end();
+      }
+      return Parse.Incomplete;
+    }
+  }
+
+  #answer(client: Client, job: Job): void {
+    if (job.request.count === 0) return;
+    const reply = this.#reply;
+    const { flags, name } = job.command;
+    reply.isResp3 = client.isResp3;
+    client.lastCommand = name;
+    if (!client.isAuthenticated && (flags & Flag.BeforeAuth) === 0) reply.error('NOAUTH Authentication required.');
+    else if (client.subscriptionCount > 0 && !client.isResp3 && (flags & Flag.WhileSubscribed) === 0 && name !== '') {
+      reply.error(`ERR Can't execute '${name.toLowerCase()}': ${ONLY_SUBSCRIPTIONS}`);
+    } else if (client.transaction === undefined || (flags & Flag.Immediate) !== 0) {
+      this.runtime.executor.run(client, job, reply);
+    } else this.#queue(client, client.transaction, job);
+  }
+
+  #queue(client: Client, transaction: Transaction, job: Job): void {
+    transaction.bytes += job.request.byteLength + QUEUED_JOB_BYTES;
+    if (isRefusal(job.command)) this.runtime.executor.run(client, job, this.#reply);
+    else if (transaction.bytes > this.#maxRequestBytes)
+      this.#reply.error('ERR the transaction is larger than the server can hold');
+    else {
+      transaction.jobs.push(job.copy());
+      this.#reply.status('QUEUED');
+      return;
+    }
+    transaction.isBroken = true;
+  }
+}

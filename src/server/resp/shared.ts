@@ -1,0 +1,79 @@
+import { randomBytes } from 'node:crypto';
+import { Custody } from '../../engine/collections/custody.js';
+import type { EngineMemory } from '../../engine/memory.js';
+
+/** Which of the keys written over RESP may be evicted. */
+export const enum Evictable {
+  None,
+  WithExpiry,
+  All,
+}
+
+/** Redis's names. Ours is one policy that weighs recency and frequency, so they differ only in what may go. */
+export const POLICIES: Readonly<Record<string, Evictable>> = {
+  noeviction: Evictable.None,
+  'volatile-lru': Evictable.WithExpiry,
+  'volatile-lfu': Evictable.WithExpiry,
+  'allkeys-lru': Evictable.All,
+  'allkeys-lfu': Evictable.All,
+};
+
+export interface RespSettings {
+  /** One of `POLICIES`. */
+  readonly policy: string;
+  /** In capitals, and a subcommand as `CONFIG|SET`. */
+  readonly disabledCommands: readonly string[];
+}
+
+/** The numbers that any thread may change while the server runs. */
+export const enum Dial {
+  /** Its position in `POLICIES`. */
+  Policy,
+  SlowMicroseconds,
+  SlowLogLength,
+  /** The Unix time in milliseconds at which the engine's clock read 0. */
+  Epoch,
+  Count,
+}
+
+/** Words that threads change by atomic operations. */
+export const enum Tally {
+  ClientIds,
+  SlowLogIds,
+  SubscriptionChanges,
+  Watchers,
+  /** Published bytes that other threads have yet to take. */
+  BytesInTransit,
+  Count,
+}
+
+/** Tables that count by a key's hash have this many slots. */
+export const HASH_SLOTS = 1 << 14;
+
+/** What the threads share for RESP, besides the engine. It travels in `workerData`. */
+export interface RespShared {
+  readonly settings: RespSettings;
+  readonly runId: string;
+  readonly dials: Float64Array;
+  readonly tallies: Int32Array;
+  readonly waiters: Int32Array;
+  readonly removals: Int32Array;
+  readonly custody: SharedArrayBuffer;
+}
+
+export function shareResp(settings: RespSettings, memory: EngineMemory): RespShared {
+  const words = (count: number): Int32Array => new Int32Array(new SharedArrayBuffer(count * 4));
+  const dials = new Float64Array(new SharedArrayBuffer(Dial.Count * 8));
+  dials[Dial.Policy] = Object.keys(POLICIES).indexOf(settings.policy);
+  dials[Dial.SlowMicroseconds] = 10_000;
+  dials[Dial.SlowLogLength] = 128;
+  return {
+    settings,
+    runId: randomBytes(20).toString('hex'),
+    dials,
+    tallies: words(Tally.Count),
+    waiters: words(HASH_SLOTS),
+    removals: words(HASH_SLOTS),
+    custody: Custody.allocate(memory.arenas.length * memory.shardsPerArena),
+  };
+}
