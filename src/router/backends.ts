@@ -112,7 +112,7 @@ export class Backends {
 
   #linkTo(address: ServerAddress, { timeoutMs }: Topology): ServerLink {
     const identity = JSON.stringify([address.label, address.credentials(), address.tls, timeoutMs]);
-    const options = { timeoutMs, window: this.#window };
+    const options = { timeoutMs, window: this.#window, writesAtOnce: true };
     const link =
       this.#links.get(identity) ??
       this.#surroundings.dialect.openLink(address, options, () => this.#decideToFlush(address));

@@ -14,14 +14,17 @@ const enum Window {
 
 /** The replies to what a client sent in one read, in order. They leave in one write. */
 class Round implements Waiter {
-  readonly sources: Replies[] = [];
-  readonly slots: number[] = [];
+  readonly sources: Replies[];
+  readonly slots: number[];
+  size = 0;
   awaited = 0;
   requestBytes = 0;
   next: Round | undefined = undefined;
   readonly #client: Client;
 
-  constructor(client: Client) {
+  constructor(client: Client, likelySize: number) {
+    this.sources = new Array(likelySize);
+    this.slots = new Array(likelySize);
     this.#client = client;
   }
 
@@ -41,6 +44,7 @@ export class Client {
   #newest: Round | undefined = undefined;
   #owed = 0;
   #window: number = Window.First;
+  #lastSize = 0;
   #mustDrain = false;
   #resume: ((reply: Buffer) => void) | undefined = undefined;
 
@@ -71,10 +75,10 @@ export class Client {
 
   /** The client's next reply will be in this slot. */
   expect(source: Replies, slot: number): void {
-    this.#open ??= new Round(this);
+    this.#open ??= new Round(this, this.#lastSize);
     const round = this.#open;
-    round.sources.push(source);
-    round.slots.push(slot);
+    round.sources[round.size] = source;
+    round.slots[round.size++] = slot;
     this.#owed++;
     if (source.enlist(round)) round.awaited++;
   }
@@ -95,6 +99,7 @@ export class Client {
     const round = this.#open;
     if (round === undefined) return;
     this.#open = undefined;
+    this.#lastSize = round.size;
     round.requestBytes = requestBytes;
     this.#gate.enter(requestBytes);
     if (this.#newest) this.#newest.next = round;
@@ -116,8 +121,8 @@ export class Client {
   #writeReady(): void {
     for (let round = this.#oldest; round !== undefined && round.awaited === 0; round = this.#oldest) {
       this.#oldest = round.next;
-      this.#owed -= round.slots.length;
-      this.#resize(this.#write(round) / round.slots.length);
+      this.#owed -= round.size;
+      this.#resize(this.#write(round) / round.size);
       this.#gate.leave(round.requestBytes);
     }
     if (this.#oldest !== undefined) return;
@@ -126,15 +131,20 @@ export class Client {
   }
 
   /** Returns how many bytes it wrote. */
-  #write({ sources, slots }: Round): number {
+  #write({ sources, slots, size }: Round): number {
     const output = this.#output;
     const before = output.length;
-    for (let index = 0; index < slots.length; index++) {
-      const { region, bounds } = sources[index];
+    for (let index = 0; index < size; ) {
+      const source = sources[index];
+      const { bounds } = source;
       const start = bounds[slots[index] * 2];
-      const length = bounds[slots[index] * 2 + 1] - start;
-      output.reserve(length);
-      output.copy(region, start, length);
+      let end = bounds[slots[index++] * 2 + 1];
+      // Replies that lie side by side are copied as one.
+      while (index < size && sources[index] === source && bounds[slots[index] * 2] === end) {
+        end = bounds[slots[index++] * 2 + 1];
+      }
+      output.reserve(end - start);
+      output.copy(source.region, start, end - start);
     }
     return output.length - before;
   }

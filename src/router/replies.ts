@@ -41,9 +41,11 @@ export interface Waiter {
 /** Replies that become ready together: slot `i` is `region[bounds[2i], bounds[2i + 1])`. */
 export class Replies {
   region: Region = NOTHING.region;
-  readonly bounds: number[] = [];
+  bounds: number[] = [];
   isReady = false;
-  readonly #waiters: Waiter[] = [];
+  /** Most have only this one, and a push would grow an array for it. */
+  #lastWaiter: Waiter | undefined = undefined;
+  readonly #earlierWaiters: Waiter[] = [];
 
   /** A reply that is always the same, in slot 0. */
   static of(text: string): Replies {
@@ -54,21 +56,22 @@ export class Replies {
 
   /** False if there is nothing to wait for, or the waiter was also the last to ask. */
   enlist(waiter: Waiter): boolean {
-    const waiters = this.#waiters;
-    if (this.isReady || (waiters.length > 0 && waiters[waiters.length - 1] === waiter)) return false;
-    waiters.push(waiter);
+    if (this.isReady || this.#lastWaiter === waiter) return false;
+    if (this.#lastWaiter !== undefined) this.#earlierWaiters.push(this.#lastWaiter);
+    this.#lastWaiter = waiter;
     return true;
   }
 
   /** Gives a single reply, in slot 0. */
   answer({ region, start, end }: Slice): void {
-    this.bounds.push(start, end);
+    this.bounds = [start, end];
     this.complete(region);
   }
 
   complete(region: Region): void {
     this.region = region;
     this.isReady = true;
-    for (const waiter of this.#waiters) waiter.arrived();
+    for (const waiter of this.#earlierWaiters) waiter.arrived();
+    this.#lastWaiter?.arrived();
   }
 }

@@ -26,6 +26,8 @@ export type Remover = (server: Server, keys: readonly string[]) => Promise<boole
 /** The library's tokens. Each copy of one stands alone, so making or extending one changes nothing elsewhere. */
 const TOKEN_KEY = /^\{[\w.%-]+:[\w.%-]*:[^{}]+\}$|^[\w.%-]+:(?:[\w.%-]*:#gen$|#tag:)/;
 
+const NO_SERVERS: readonly Server[] = [];
+
 export function isTokenKey(key: string): boolean {
   return TOKEN_KEY.test(key);
 }
@@ -85,8 +87,9 @@ export class Target {
 
   #outdatedCopies(effect: Effect, hasFailed: boolean): readonly Server[] {
     const written = this.backend?.server;
-    if (effect === Effect.None || (effect === Effect.Change && written === undefined)) return [];
+    if (effect === Effect.None || (effect === Effect.Change && written === undefined)) return NO_SERVERS;
     const copies = this.#pool.route.invalidateAt(this.#hash);
+    if (!hasFailed && copies.length === 1) return NO_SERVERS;
     return hasFailed && effect !== Effect.Change ? copies : copies.filter((server) => server !== written);
   }
 }

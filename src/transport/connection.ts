@@ -11,6 +11,8 @@ export type Ask = <Result>(request: Request, parser: ReplyParser<Result>) => Pro
 export interface ConnectionOptions {
   readonly timeoutMs: number;
   readonly window: RequestWindow;
+  /** For a caller that gathers its own batches: a call is written without waiting for others to join it. */
+  readonly writesAtOnce?: boolean;
   /** Sets a new connection up. Nothing but what it asks is sent until it resolves. */
   readonly greet?: (ask: Ask) => Promise<void>;
 }
@@ -102,7 +104,8 @@ export class Connection implements Sender {
   admit(): void {
     this.#places++;
     // After the poll phase, so that calls made from different sockets' callbacks share one write.
-    setImmediate(this.#flush);
+    if (this.#options.writesAtOnce) this.#flush();
+    else setImmediate(this.#flush);
   }
 
   /** Fails every pending call, and every later one, with `error`. */

@@ -1,5 +1,5 @@
 import type { Region } from '../../core/region.js';
-import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
+import { Command, Mode, Option } from '../../protocol/memcached/request.js';
 import { NOTHING, type Replies, Slice } from '../replies.js';
 import { Effect, isTokenKey, type Target } from '../target.js';
 import { CasMask } from './cas-mask.js';
@@ -26,7 +26,7 @@ export class Exchange {
     this.#answer = answer;
   }
 
-  send(request: Request, input: Region): void {
+  send(input: Region): void {
     const line = this.#line;
     const target = this.#target;
     if (target.backend === undefined || line.has(Option.TooLarge)) {
@@ -38,10 +38,7 @@ export class Exchange {
     if (mayCarryCas) this.#mask = CasMask.of(batch.connection());
     this.#holdsLease = line.cas !== undefined && this.#mask?.redeem(line.cas) === true;
     const output = batch.addCommand((reply) => this.#receive(reply));
-    output.text(`${line.render(line.cas && this.#mask?.apply(line.cas), Math.ceil(target.longestTtlMs / 1000))}\r\n`);
-    if (line.command !== Command.Store && line.command !== Command.MetaStore) return;
-    output.reserve(request.valueLength + 2);
-    output.copy(input, request.valueStart, request.valueLength + 2);
+    line.writeTo(output, input, line.cas && this.#mask?.apply(line.cas), Math.ceil(target.longestTtlMs / 1000));
   }
 
   #receive(reply: Slice | Error): void {

@@ -1,15 +1,19 @@
 import type { Region } from '../../core/region.js';
-import { parseUnsigned64 } from '../../protocol/memcached/line.js';
+import { Byte, parseUnsigned64 } from '../../protocol/memcached/line.js';
+import { Reply } from '../../protocol/memcached/replies.js';
 import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
+import { type Output, Phrase } from '../../protocol/output.js';
 
 /** memcached reads a larger TTL as a Unix time. */
 const LONGEST_RELATIVE_SECONDS = 30 * 86_400;
 const LARGEST_TTL = 2 ** 31 - 1;
-/** memcached drops a connection whose line is much longer. */
-const LONGEST_LINE = 1024;
+/** More than any flag needs. memcached drops a connection whose line passes 2 KB. */
+const LONGEST_FLAG = 48;
 
 /** By `Mode`. */
-const CLASSIC_NAMES = ['set', 'add', 'replace', 'append', 'prepend', 'incr', 'decr'];
+const STORE_NAMES = ['set ', 'add ', 'replace ', 'append ', 'prepend '].map((name) => new Phrase(name));
+const CAS = new Phrase('cas ');
+const NO_FLAGS: readonly string[] = [];
 /** From `Command.MetaGet` on. */
 const META_NAMES = ['mg', 'ms', 'md', 'ma', 'me'];
 
@@ -30,7 +34,7 @@ export class CommandLine {
   readonly #flags: readonly string[];
   readonly #request: Request;
 
-  /** `start` is where the request's line begins. `render` must be called before the next request is parsed. */
+  /** `start` is where the request's line begins. `writeTo` must be called before the next request is parsed. */
   constructor(request: Request, input: Region, start: number) {
     const { command, keySource, keyStart, keyLength, flagsStart, flagsEnd } = request;
     this.command = command;
@@ -40,7 +44,7 @@ export class CommandLine {
     this.#request = request;
     this.key = keySource.bytes.toString(this.has(Option.Base64) ? 'base64' : 'latin1', keyStart, keyStart + keyLength);
     const hasFlags = command >= Command.MetaGet && command < Command.MetaDebug && flagsStart < flagsEnd;
-    this.#flags = hasFlags ? wordsOf(input, flagsStart, flagsEnd) : [];
+    this.#flags = hasFlags ? wordsOf(input, flagsStart, flagsEnd) : NO_FLAGS;
     if (!this.has(Option.CompareCas)) this.cas = undefined;
     else this.cas = this.isMeta ? this.#flag('C')?.slice(1) : wordsOf(input, start, request.valueStart - 1)[5].trim();
   }
@@ -51,8 +55,7 @@ export class CommandLine {
 
   /** Our parser takes a few things that memcached does not. It reads lines as C strings, for one. */
   get isSafe(): boolean {
-    const words = this.#flags.filter((flag) => !isRoutingHint(flag)).join(' ');
-    if (this.key.includes('\0') || words.includes('\0') || words.length > LONGEST_LINE) return false;
+    if (this.key.includes('\0') || !this.#flags.every(isSafeFlag)) return false;
     return this.cas === undefined || parseUnsigned64(this.cas) !== undefined;
   }
 
@@ -76,16 +79,39 @@ export class CommandLine {
     return this.has(Option.Base64) && this.#flag('k') ? ` k${this.removalKey}` : '';
   }
 
-  /** The line without its ending. `cas` is the server's own value, and no TTL is longer than `longestTtl` seconds. */
-  render(cas: string | undefined, longestTtl: number): string {
+  /** Writes the command and its value. `cas` is the server's own, and no TTL is longer than `longestTtl` seconds. */
+  writeTo(output: Output, input: Region, cas: string | undefined, longestTtl: number): void {
+    const { valueStart, valueLength } = this.#request;
+    if (this.command === Command.Store) this.#writeStore(output, cas, longestTtl);
+    else output.text(`${this.#render(cas, longestTtl)}\r\n`);
+    if (this.command !== Command.Store && this.command !== Command.MetaStore) return;
+    output.reserve(valueLength + 2);
+    output.copy(input, valueStart, valueLength + 2);
+  }
+
+  /** The most frequent command after `get`, so it makes no string. */
+  #writeStore(output: Output, cas: string | undefined, longestTtl: number): void {
+    const { keySource, keyStart, keyLength, clientFlags, valueLength } = this.#request;
+    const ttl = limitTtl(this.#request.ttl, longestTtl);
+    output.reserve(Reply.LineBytes);
+    output.phrase(cas === undefined ? STORE_NAMES[this.mode] : CAS);
+    output.copy(keySource, keyStart, keyLength);
+    output.byte(Byte.Space);
+    output.integer(clientFlags >>> 0);
+    output.byte(Byte.Space);
+    if (ttl < 0) output.byte(Byte.Minus);
+    output.integer(Math.abs(ttl));
+    output.byte(Byte.Space);
+    output.integer(valueLength);
+    if (cas !== undefined) output.text(` ${cas}`);
+    output.endLine();
+  }
+
+  #render(cas: string | undefined, longestTtl: number): string {
     const { key } = this;
     const request = this.#request;
     const ttl = limitTtl(request.ttl, longestTtl);
     switch (this.command) {
-      case Command.Store: {
-        const rest = `${key} ${request.clientFlags >>> 0} ${ttl} ${request.valueLength}`;
-        return cas === undefined ? `${CLASSIC_NAMES[this.mode]} ${rest}` : `cas ${rest} ${cas}`;
-      }
       case Command.Delete:
         return `delete ${key}`;
       case Command.Gets:
@@ -95,7 +121,7 @@ export class CommandLine {
       case Command.GetsAndTouch:
         return `gats ${ttl} ${key}`;
       case Command.Arithmetic:
-        return `${CLASSIC_NAMES[this.mode]} ${key} ${request.delta}`;
+        return `${this.mode === Mode.Increment ? 'incr' : 'decr'} ${key} ${request.delta}`;
       case Command.Touch:
         return `touch ${key} ${ttl}`;
       default:
@@ -130,12 +156,17 @@ function wordsOf(input: Region, start: number, end: number): string[] {
     .filter((word) => word !== '');
 }
 
+function isSafeFlag(flag: string): boolean {
+  return isRoutingHint(flag) || (flag.length <= LONGEST_FLAG && !flag.includes('\0'));
+}
+
 function isRoutingHint(flag: string): boolean {
   return flag[0] === 'P' || flag[0] === 'L';
 }
 
 function limitTtl(ttl: number, longest: number): number {
   if (ttl < 0) return -1;
+  if (longest === Number.POSITIVE_INFINITY) return Math.min(ttl, LARGEST_TTL);
   const seconds = ttl > LONGEST_RELATIVE_SECONDS ? ttl - Date.now() / 1000 : ttl || Number.POSITIVE_INFINITY;
   return Math.min(seconds > longest ? longest : ttl, LARGEST_TTL);
 }

@@ -89,7 +89,7 @@ export class TextSession implements Session {
     if (own !== OwnKey.None) return this.#answerForOwnKey(line, own);
     if (line.isSafe && !(command === Command.MetaDebug && line.has(Option.Base64))) {
       const target = this.#front.dispatcher.targetOf(keySource, keyStart, keyLength);
-      new Exchange(line, target, this.#client.expectLater()).send(request, input);
+      new Exchange(line, target, this.#client.expectLater()).send(input);
     } else if (command > Command.GetsAndTouch) {
       this.#refuse(ERRORS.badFormat, line.has(Option.Quiet) && !line.isMeta);
     }
