@@ -13,6 +13,7 @@ import { Backend } from './backend.js';
 import type { ServerLink } from './batch.js';
 import type { Dialect } from './dialect.js';
 import { FlushingStore } from './flushing-store.js';
+import type { Gate } from './gate.js';
 import type { PastLayouts } from './past-layouts.js';
 
 const HEARTBEAT_MS = 2000;
@@ -21,6 +22,7 @@ export interface Surroundings {
   readonly dialect: Dialect;
   readonly spool: Spool;
   readonly past: PastLayouts;
+  readonly gate: Gate;
   readonly log: Logger;
 }
 
@@ -74,7 +76,7 @@ export class Backends {
   }
 
   #openFleet(topology: Topology): Fleet {
-    const { spool, log } = this.#surroundings;
+    const { spool } = this.#surroundings;
     // A namespace of its own: a library that saw a change first would note it as handled without emptying anything.
     return new Fleet(
       { ...topology, namespace: `route/${topology.namespace}` },
@@ -82,12 +84,16 @@ export class Backends {
         clock: systemClock,
         openStore: (address) => this.#openStore(address, topology),
         journalFor: ({ label }) => spool.journalFor(label),
-        onHealth: ({ address: { label } }, cause) =>
-          cause
-            ? log.warn({ server: label, cause: cause.message }, 'server down')
-            : log.info({ server: label }, 'server up'),
+        onHealth: (server, cause) => this.#noteHealth(server, cause),
       },
     );
+  }
+
+  #noteHealth({ address: { label } }: Server, cause: Error | undefined): void {
+    const { gate, log } = this.#surroundings;
+    gate.reroutings++;
+    if (cause) log.warn({ server: label, cause: cause.message }, 'server down');
+    else log.info({ server: label }, 'server up');
   }
 
   #openStore(address: ServerAddress, topology: Topology): Store {

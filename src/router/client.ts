@@ -45,6 +45,7 @@ export class Client {
   #owed = 0;
   #window: number = Window.First;
   #lastSize = 0;
+  #reroutings = 0;
   #mustDrain = false;
   #resume: ((reply: Buffer) => void) | undefined = undefined;
 
@@ -60,6 +61,12 @@ export class Client {
 
   /** Ask before each request. After a false, `serve` must return; it is called again when there is room. */
   admits(): boolean {
+    // A write to the gutter is not over until the owner's copy is gone. Were the owner to return meanwhile, a read
+    // pipelined behind that write would find the old value there.
+    if (this.#reroutings !== this.#gate.reroutings) {
+      this.#reroutings = this.#gate.reroutings;
+      this.#mustDrain ||= this.#owed > 0;
+    }
     if (this.#owed < this.#window && !this.#mustDrain && this.#gate.isOpen) return true;
     this.#stall();
     return false;

@@ -3,6 +3,8 @@ const MAX_UNANSWERED_BYTES = 16 * 2 ** 20;
 
 /** Holds back every client while the servers are behind, or while the topology changes. */
 export class Gate {
+  /** Rises each time a server goes down or comes back, which moves keys to another. */
+  reroutings = 0;
   #unansweredBytes = 0;
   #rounds = 0;
   #isHeld = false;

@@ -7,7 +7,7 @@ import { BUDGET_LIMITS, BufferBudget } from '../transport/inbound/budget.js';
 import { BufferPool } from '../transport/inbound/buffers.js';
 import { Connection, type ConnectionHost, Traffic } from '../transport/inbound/connection.js';
 import { bindPort, Listener, listenError } from '../transport/inbound/listener.js';
-import { Backends } from './backends.js';
+import { Backends, type Surroundings } from './backends.js';
 import { Client } from './client.js';
 import type { Dialect, Front } from './dialect.js';
 import { Dispatcher } from './dispatcher.js';
@@ -34,7 +34,7 @@ export class Router implements ConnectionHost, Front {
   readonly version: string;
   dispatcher: Dispatcher;
   readonly #input = Region.allocate(Traffic.ReadBytes);
-  readonly #gate = new Gate();
+  readonly #gate: Gate;
   readonly #dialect: Dialect;
   readonly #spool: Spool;
   readonly #backends: Backends;
@@ -44,12 +44,18 @@ export class Router implements ConnectionHost, Front {
   /** Reloads and the stop take turns. */
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  private constructor(settings: RouterSettings, spool: Spool, backends: Backends, dispatcher: Dispatcher) {
+  private constructor(
+    settings: RouterSettings,
+    { spool, gate }: Surroundings,
+    backends: Backends,
+    dispatcher: Dispatcher,
+  ) {
     this.version = settings.version;
     this.dispatcher = dispatcher;
     this.#dialect = dialectOf(settings.topology);
     this.#topology = settings.topology;
     this.#spool = spool;
+    this.#gate = gate;
     this.#backends = backends;
   }
 
@@ -59,8 +65,9 @@ export class Router implements ConnectionHost, Front {
     const { handle } = await bindPort(host, port);
     const spool = await Spool.open(spoolFolder);
     const past = await PastLayouts.open(spoolFolder);
-    const backends = new Backends({ dialect: dialectOf(topology), spool, past, log });
-    const router = new Router(settings, spool, backends, await openDispatcher(topology, backends));
+    const surroundings = { dialect: dialectOf(topology), spool, past, gate: new Gate(), log };
+    const backends = new Backends(surroundings);
+    const router = new Router(settings, surroundings, backends, await openDispatcher(topology, backends));
     await Listener.open(handle, router.#input.bytes, (socket, descriptor) => router.#accept(socket, descriptor)).catch(
       (error) => {
         throw listenError(host, port, error.code);

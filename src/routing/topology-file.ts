@@ -52,7 +52,8 @@ async function readText(path: string): Promise<string> {
   });
   if (bytes.length > MAX_FILE_BYTES) throw new MemleaseError('INVALID_OPTION', `${path} is larger than 1 MB`);
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+    // YAML counts a lone CR as a line break, and the parser does not.
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes).replace(/\r\n?/g, '\n');
   } catch {
     throw new MemleaseError('INVALID_OPTION', `${path} is not UTF-8 text; save it as that`);
   }

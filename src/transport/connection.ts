@@ -128,7 +128,7 @@ export class Connection implements Sender {
   #timeOut(): void {
     if (this.#places > 0) this.#options.window.shrink();
     // After a plain close the kernel would go on sending, and an old write could land after the delete that followed it.
-    if (!this.#peer.tls && !this.#socket.connecting) this.#socket.resetAndDestroy();
+    if (!this.#peer.tls && !this.#peer.path && !this.#socket.connecting) this.#socket.resetAndDestroy();
     this.destroy(unreachable(this.#peer, `did not answer within ${this.#options.timeoutMs} ms`));
   }
 

@@ -89,6 +89,7 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
     `get kept ${'k'.repeat(251)}`,
     'watch invalidations',
     'flush_all 10',
+    'delete kept 2',
     'set memlease:epoch 0 0 11\r\ndelete kept',
   ])('refuses %j in one line, and stays in step', async (text) => {
     const client = await open();

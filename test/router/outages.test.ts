@@ -100,6 +100,19 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     expect(await client.ask('md g1 Oid')).toBe('HD Oid Q');
   });
 
+  it('keeps a read behind the write before it, when the owner returns between the two', async () => {
+    await client.set('ordered', 'old');
+    await sever(owner);
+    servers[3].freeze();
+    client.socket.write('set ordered 0 0 3 noreply\r\nnew\r\n');
+    await router.statistic('pid');
+    await heal(owner);
+    const read = client.get('ordered');
+    await router.statistic('pid');
+    servers[3].thaw();
+    expect(await read).toBeUndefined();
+  });
+
   it('serves the keys of a live server beside those of a dead one', async () => {
     const keys = numbered(200, 'bare:');
     await client.fill(keys);

@@ -31,6 +31,7 @@ describe('a topology file', () => {
     const clean = await readTopologyFile(save(YAML));
     expect(clean.pools?.sessions).toEqual({ prefixes: ['s:'], servers: ['memcached://sessions'] });
     expect(await readTopologyFile(save(`\ufeff${YAML.replaceAll('\n', '\r\n')}`))).toEqual(clean);
+    expect(await readTopologyFile(save(YAML.replaceAll('\n', '\r')))).toEqual(clean);
     const json = JSON.stringify({ $schema: 'topology.schema.json', ...clean }, undefined, '\t');
     expect(await readTopologyFile(save(`\ufeff${json.replaceAll('\n', '\r\n')}`, 'cache.json'))).toEqual(clean);
   });

@@ -35,7 +35,13 @@ export class Exchange {
     }
     const batch = target.backend.batch();
     const mayCarryCas = line.isMeta || line.cas !== undefined || line.command <= Command.GetsAndTouch;
-    if (mayCarryCas) this.#mask = CasMask.of(batch.connection());
+    try {
+      if (mayCarryCas) this.#mask = CasMask.of(batch.connection());
+    } catch (error) {
+      // TLS files that can no longer be read.
+      this.#receive(error as Error);
+      return;
+    }
     this.#holdsLease = line.cas !== undefined && this.#mask?.redeem(line.cas) === true;
     const output = batch.addCommand((reply) => this.#receive(reply));
     line.writeTo(output, input, line.cas && this.#mask?.apply(line.cas), Math.ceil(target.longestTtlMs / 1000));

@@ -54,7 +54,9 @@ export class CommandLine {
   }
 
   /** Our parser takes a few things that memcached does not. It reads lines as C strings, for one. */
-  get isSafe(): boolean {
+  get isRoutable(): boolean {
+    // A hold-off could not be kept by a spooled delete, and `me` would echo a base64 key raw.
+    if (this.has(Option.HoldOff) || (this.command === Command.MetaDebug && this.has(Option.Base64))) return false;
     if (this.key.includes('\0') || !this.#flags.every(isSafeFlag)) return false;
     return this.cas === undefined || parseUnsigned64(this.cas) !== undefined;
   }

@@ -87,11 +87,14 @@ export class TextSession implements Session {
     const line = new CommandLine(request, input, start);
     const own = ownKeyAt(keySource, keyStart, keyLength);
     if (own !== OwnKey.None) return this.#answerForOwnKey(line, own);
-    if (line.isSafe && !(command === Command.MetaDebug && line.has(Option.Base64))) {
+    if (line.isRoutable) {
       const target = this.#front.dispatcher.targetOf(keySource, keyStart, keyLength);
       new Exchange(line, target, this.#client.expectLater()).send(input);
     } else if (command > Command.GetsAndTouch) {
-      this.#refuse(ERRORS.badFormat, line.has(Option.Quiet) && !line.isMeta);
+      this.#refuse(
+        line.has(Option.HoldOff) ? ERRORS.badDelete : ERRORS.badFormat,
+        line.has(Option.Quiet) && !line.isMeta,
+      );
     }
     return true;
   }
