@@ -11,6 +11,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   replacement: () => import('./server/replacement.js'),
   crowd: () => import('./server/crowd.js'),
   memory: () => import('./server/memory.js'),
+  misses: () => import('./workloads/misses.js'),
   threads: () => import('./server/threads.js'),
   failover: () => import('./fleet/failover.js'),
   'warm-up': () => import('./fleet/warm-up.js'),

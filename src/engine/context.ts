@@ -1,4 +1,5 @@
 import type { Item } from './item.js';
+import type { Key } from './key.js';
 import type { EngineMemory } from './memory.js';
 import type { Shard } from './shard.js';
 
@@ -29,6 +30,17 @@ export interface Collections {
   sweepParts(shard: Shard, item: Item): number;
 }
 
+/** A slower tier that holds copies of evicted items. All of these run under the shard's lock. */
+export interface Overflow {
+  /** The item is about to be evicted. */
+  keep(shard: Shard, item: Item): void;
+  /** The item was stored, altered or removed, so a copy of it is out of date. */
+  changed(shard: Shard, item: Item): void;
+  /** A command is acting on the key's absence, so a copy must not bring it back. */
+  forget(shard: Shard, key: Key): void;
+  flushed(shard: Shard, space: number): void;
+}
+
 /** What one thread's shards have in common. */
 export interface EngineContext {
   readonly memory: EngineMemory;
@@ -36,4 +48,5 @@ export interface EngineContext {
   readonly now: number;
   readonly onMutation: MutationHook | undefined;
   readonly collections: Collections | undefined;
+  readonly overflow: Overflow | undefined;
 }

@@ -1,6 +1,6 @@
 import type { Region } from '../core/region.js';
 import { Arena } from './arena.js';
-import type { Collections, EngineContext, MutationHook } from './context.js';
+import type { Collections, EngineContext, MutationHook, Overflow } from './context.js';
 import { Tier } from './hash-index.js';
 import { Item } from './item.js';
 import { hashBytes, type Key, Keys, seedOfSpace } from './key.js';
@@ -18,6 +18,7 @@ export class Engine implements EngineContext {
   now = 0;
   onMutation: MutationHook | undefined = undefined;
   collections: Collections | undefined = undefined;
+  overflow: Overflow | undefined = undefined;
   /** `performance.now()` is the cheapest clock, but each thread may count it from a different moment. */
   readonly #clockOffset: number;
   readonly #seed: number;

@@ -209,6 +209,13 @@ export class Item {
     this.usage = reads | (mantissa << Usage.MantissaShift) | (exponent << Usage.ExponentShift);
   }
 
+  /** Makes the item as young as a read would, without counting one. */
+  refresh(now: number): void {
+    const { reads } = this;
+    this.recordRead(now);
+    this.usage = (this.usage & ~Usage.MaxReads) | reads;
+  }
+
   holds(key: Key): boolean {
     return (
       this.keyLength === key.length &&

@@ -9,6 +9,11 @@ export const enum Tally {
   Expired,
   ExpiredUnread,
   PagesCompacted,
+  DiskWritten,
+  /** Evicted while the disk was too far behind. */
+  DiskDropped,
+  DiskRead,
+  DiskDamaged,
   Count,
 }
 

@@ -34,7 +34,7 @@ export interface EngineMemory {
   readonly startedAt: number;
 }
 
-/** Overrides for tests, which need many shards and arenas in little memory, and repeatable placement. */
+/** Tests need many shards and arenas in little memory. They and a restarted disk tier need repeatable placement. */
 export interface MemoryShape {
   readonly arenas?: number;
   readonly shardsPerArena?: number;

@@ -132,6 +132,7 @@ export class Reclaimer {
     else {
       const hash = victim.hash(this.#context.memory.hashSeed);
       shard.eviction.evicted(victim, hash, now);
+      this.#context.overflow?.keep(shard, victim);
       shard.remove(victim, Mutation.Evicted, hash);
     }
     return true;

@@ -110,9 +110,17 @@ export class Shard {
     return this.index.bucketOf(key.hash);
   }
 
+  /** Whether the key has an item, live or dead. Exact under the lock, and a hint without it. */
+  seemsToHold(key: Key): boolean {
+    const isGuessCurrent = key.likelyItem !== 0 && key.likelyVersion === this.#lock.version();
+    return (isGuessCurrent && this.#other.at(key.likelyItem).holds(key)) || this.index.find(key, this.#other) !== 0;
+  }
+
   /** The key's live item. Finding it does not count as a read. */
   find(key: Key): Item | undefined {
-    return this.#findSlot(key) === 0 ? undefined : this.#item;
+    if (this.#findSlot(key) !== 0) return this.#item;
+    this.#context.overflow?.forget(this, key);
+    return undefined;
   }
 
   recordRead(key: Key, item: Item): void {
@@ -199,6 +207,7 @@ export class Shard {
   flush(space: number): void {
     this.ledger.flush(space);
     this.schedule.noteEverythingDue();
+    this.#context.overflow?.flushed(this, space);
     this.#context.onMutation?.(Mutation.Flushed, this, space, undefined);
   }
 
@@ -208,6 +217,7 @@ export class Shard {
 
   /** The one way to the mutation hook. Code that changes a value in place must call it too. */
   report(mutation: Mutation, item: Item): void {
+    if (mutation !== Mutation.Evicted) this.#context.overflow?.changed(this, item);
     this.#context.onMutation?.(mutation, this, item.space, item);
   }
 
@@ -265,7 +275,10 @@ export class Shard {
       if (reserved) this.#unlink(item, key.hash);
       else if (!item.has(Mark.Pinned)) this.remove(item, Mutation.Evicted, key.hash);
     }
-    if (!reserved) return false;
+    if (!reserved) {
+      this.#context.overflow?.forget(this, key);
+      return false;
+    }
     this.index.stockOverflow();
     if (this.index.isCrowded) {
       this.schedule.noteSplit();

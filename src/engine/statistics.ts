@@ -19,6 +19,10 @@ export interface EngineStatistics {
   expired: number;
   expiredUnread: number;
   pagesCompacted: number;
+  diskWritten: number;
+  diskDropped: number;
+  diskRead: number;
+  diskDamaged: number;
 }
 
 function sum<Part>(parts: readonly Part[], measure: (part: Part) => number): number {
@@ -38,6 +42,10 @@ export function statisticsOf({ shards, arenas }: Engine, space: number): EngineS
     expired: total(Tally.Expired),
     expiredUnread: total(Tally.ExpiredUnread),
     pagesCompacted: total(Tally.PagesCompacted),
+    diskWritten: total(Tally.DiskWritten),
+    diskDropped: total(Tally.DiskDropped),
+    diskRead: total(Tally.DiskRead),
+    diskDamaged: total(Tally.DiskDamaged),
   };
 }
 

@@ -5,12 +5,14 @@ import type { ClientFacts } from './clients.js';
 import type { Counters } from './counters.js';
 import type { Inquiries } from './inquiries.js';
 import type { Log } from './log.js';
+import type { DiskGate } from './memcached/disk-gate.js';
 import type { SharedState } from './settings.js';
 
 /** What a thread lends to the protocols that it serves. */
 export interface ThreadContext {
   readonly shared: SharedState;
   readonly engine: Engine;
+  readonly disk: DiskGate | undefined;
   readonly counters: Counters;
   readonly output: Output;
   readonly log: Log;

@@ -2,13 +2,14 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Worker } from 'node:worker_threads';
-import { createEngineMemory } from '../engine/memory.js';
 import { listenError } from '../transport/inbound/listener.js';
 import { Counters } from './counters.js';
 import { type Binding, bind } from './endpoints.js';
+import { FLUSH_STATE_BYTES } from './memcached/flusher.js';
 import { LeaseLimit } from './memcached/lease-limit.js';
 import { shareResp } from './resp/shared.js';
 import type { Endpoint, ServerSettings, SharedState } from './settings.js';
+import { openStorage, saveStorage } from './storage.js';
 import { ServerThread } from './thread.js';
 import type { WorkerData } from './worker.js';
 
@@ -52,6 +53,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
     async stop() {
       main.stop();
       await order('stop');
+      await saveStorage(shared, main.engine, main.disk?.tier);
       for (const { transport, address } of settings.endpoints) {
         if (transport === 'unix') rmSync(address, { force: true });
       }
@@ -60,13 +62,14 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
 }
 
 export function createSharedState(settings: ServerSettings): SharedState {
-  const memory = createEngineMemory(settings.memoryBytes);
+  const { memory, disk } = openStorage(settings);
   return {
     settings,
     memory,
+    disk,
     resp: settings.resp && shareResp(settings.resp, memory),
     counters: Counters.allocate(settings.threads),
-    flushes: new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT),
+    flushes: new SharedArrayBuffer(FLUSH_STATE_BYTES),
     leaseTimes: LeaseLimit.allocate(),
   };
 }

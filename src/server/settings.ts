@@ -1,3 +1,4 @@
+import type { DiskMemory, DiskSettings } from '../engine/disk/memory.js';
 import type { EngineMemory } from '../engine/memory.js';
 import type { TlsSettings } from '../transport/inbound/tls.js';
 import type { Account } from './accounts.js';
@@ -24,6 +25,9 @@ export interface ServerSettings {
   /** 0 for none. */
   readonly idleTimeoutMs: number;
   readonly memoryBytes: number;
+  readonly disk: DiskSettings | undefined;
+  /** Where a clean stop saves the cache for the next start. */
+  readonly restartFile: string | undefined;
   readonly threads: number;
   readonly maxValueBytes: number;
   readonly evicts: boolean;
@@ -42,9 +46,9 @@ export interface ServerSettings {
 export interface SharedState {
   readonly settings: ServerSettings;
   readonly memory: EngineMemory;
+  readonly disk: DiskMemory | undefined;
   readonly resp: RespShared | undefined;
   readonly counters: SharedArrayBuffer;
-  /** One word: how many `flush_all` commands there have been. */
   readonly flushes: SharedArrayBuffer;
   readonly leaseTimes: SharedArrayBuffer;
 }

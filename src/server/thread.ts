@@ -2,6 +2,7 @@ import type { Socket as DatagramSocket } from 'node:dgram';
 import type { Socket } from 'node:net';
 import { messageOf } from '../core/errors.js';
 import { Region } from '../core/region.js';
+import { DiskTier } from '../engine/disk/tier.js';
 import { Engine } from '../engine/engine.js';
 import { Sweeper } from '../engine/sweeper.js';
 import { Output } from '../protocol/output.js';
@@ -16,8 +17,10 @@ import { Counter, Counters } from './counters.js';
 import type { Frontend, ThreadContext } from './frontend.js';
 import { Inquiries } from './inquiries.js';
 import { Level, type Log, openLog } from './log.js';
+import { DiskGate } from './memcached/disk-gate.js';
 import { MemcachedFrontend } from './memcached/frontend.js';
 import type { Endpoint, SharedState } from './settings.js';
+import { tell } from './storage.js';
 
 /** One of a server's threads, the main one included: its handle on the engine, its listeners and its connections. */
 export class ServerThread implements ConnectionHost, ThreadContext {
@@ -26,6 +29,7 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   readonly budget = new BufferBudget(BUDGET_LIMITS);
   readonly shared: SharedState;
   readonly engine: Engine;
+  readonly disk: DiskGate | undefined;
   readonly counters: Counters;
   readonly log: Log;
   readonly inquiries: Inquiries;
@@ -44,6 +48,7 @@ export class ServerThread implements ConnectionHost, ThreadContext {
     const { settings, memory } = shared;
     this.shared = shared;
     this.engine = new Engine(memory);
+    this.disk = shared.disk && new DiskGate(this.engine, new DiskTier(this.engine, shared.disk, tell));
     this.counters = new Counters(shared.counters, number);
     this.log = openLog(settings.verbosity);
     this.#sweeper = new Sweeper(this.engine);
@@ -108,6 +113,7 @@ export class ServerThread implements ConnectionHost, ThreadContext {
     this.#isStopping = true;
     this.#takeTurn();
     this.#sweeper.stop();
+    this.disk?.stop();
     this.#clients.closeAll();
     for (const socket of this.#datagramSockets) socket.close();
   }

@@ -1,3 +1,7 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
 import { Region } from '../../src/core/region.js';
 import { Draft } from '../../src/engine/draft.js';
 import { Engine } from '../../src/engine/engine.js';
@@ -74,4 +78,11 @@ export class TestEngine {
     do cursor = this.engine.scan(cursor, 100, visit);
     while (cursor !== 0);
   }
+}
+
+/** A path in a folder that is removed after the test. */
+export function temporaryPath(name: string) {
+  const folder = mkdtempSync(join(tmpdir(), 'memlease-'));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return join(folder, name);
 }

@@ -4,6 +4,7 @@ const PATH = { pattern: /./, rule: 'a path' };
 
 const SUPPORTED = {
   idle_timeout: { pattern: /^\d{1,6}$/, rule: 'a number of seconds' },
+  ext_path: { pattern: /^.+:\d+[mg]$/i, rule: 'a path and a size, such as /data/cache:20G' },
   ssl_chain_cert: PATH,
   ssl_key: PATH,
   ssl_ca_cert: PATH,
@@ -15,7 +16,7 @@ const SUPPORTED = {
 
 /** Options for tuning parts of memcached that tune themselves here, or are not there. */
 const NEEDLESS =
-  /^(no_)?(modern|maxconns_fast|hash(power|_algorithm|expand)|tail_repair_time|(lru|slab|hot|warm)_\w+|temporary_ttl|\w+_logbuf_size|read_buf_mem_limit|ssl_(wbuf_size|session_cache|kernel_tls))$/;
+  /^(no_)?(modern|maxconns_fast|hash(power|_algorithm|expand)|tail_repair_time|(lru|slab|hot|warm)_\w+|ext_(?!path$)\w+|temporary_ttl|\w+_logbuf_size|read_buf_mem_limit|ssl_(wbuf_size|session_cache|kernel_tls))$/;
 
 export type ExtendedOptions = Partial<Record<keyof typeof SUPPORTED, string>>;
 

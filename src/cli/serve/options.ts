@@ -23,6 +23,10 @@ export interface ServeOptions {
   maxItemSize?: number;
   disableEvictions?: true;
   leaseInterval?: number;
+  diskFile?: string;
+  diskSize?: string;
+  diskIndex?: string;
+  memoryFile?: string;
   protocol: 'auto' | 'ascii' | 'binary';
   authFile?: string;
   enableSasl?: true;
@@ -85,6 +89,10 @@ export function addServeOptions(command: Command): Command {
     .option('-I, --max-item-size <size>', 'the largest value, such as 512k or 4m (default: 1m)', itemSize)
     .option('-M, --disable-evictions', 'refuse writes when memory is full')
     .option('--lease-interval <duration>', 'the least time between two leases on a key, such as 2s', leaseInterval)
+    .option('--disk-file <path>', 'keep evicted items in this file, and serve them from it', path)
+    .option('--disk-size <size>', "that file's size, such as 20gb")
+    .option('--disk-index <size>', "the part of the memory limit that finds the file's items, at 8 bytes each")
+    .option('-e, --memory-file <path>', 'save the cache here at a clean stop, and load it at the next start', path)
     .optionsGroup("Redis's protocol:")
     .option('--resp-port <port>', 'serve RESP on this TCP port too, or 0 for any free one', port)
     .addOption(
@@ -108,7 +116,7 @@ export function addServeOptions(command: Command): Command {
     .option('-u, --user <name>', 'when started as root, run as this user')
     .option('-P, --pidfile <path>', 'keep the process id in this file', path)
     .option('-v, --verbose', 'log refused clients; twice, every connection', (_, count: number = 0) => count + 1)
-    .option('-o, --extended <options>', "memcached's extended options: ssl_* and idle_timeout", addToList);
+    .option('-o, --extended <options>', "memcached's extended options: ssl_*, ext_path and idle_timeout", addToList);
   for (const [option] of NEEDLESS_FLAGS) command.addOption(option.hideHelp());
   for (const [option, advice] of REFUSED_FLAGS) {
     command.addOption(option.hideHelp()).on(`option:${option.name()}`, () => {

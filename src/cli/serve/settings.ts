@@ -3,6 +3,7 @@ import type { Endpoint, ServerSettings } from '../../server/settings.js';
 import type { TlsSettings } from '../../transport/inbound/tls.js';
 import { VERSION } from '../version.js';
 import { accountsOf } from './accounts.js';
+import { diskOf } from './disk.js';
 import { type ExtendedOptions, parseExtended } from './extended.js';
 import { invalid, MEGABYTE, type ServeOptions } from './options.js';
 import { respEndpointsOf, respSettingsOf } from './resp.js';
@@ -30,6 +31,8 @@ export function settingsOf(options: ServeOptions, environment: NodeJS.ProcessEnv
     maxConnections: options.connLimit,
     idleTimeoutMs: Number(extended.idle_timeout ?? 0) * 1000,
     memoryBytes,
+    disk: diskOf(options, extended, maxValueBytes),
+    restartFile: options.memoryFile,
     threads: options.threads,
     maxValueBytes,
     evicts: !options.disableEvictions,

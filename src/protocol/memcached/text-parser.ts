@@ -60,10 +60,11 @@ export class Progress {
   /** The most that the unfinished request can take, or 0 if it is short. */
   bytesWanted = 0;
 
-  /** Call with the last request that was carried out; parsing goes on from its `end`. */
-  stopAfter(request: Request): void {
+  /** Call with the last request that was carried out; parsing goes on from its `end`, which this returns. */
+  stopAfter(request: Request): number {
     this.openGet = request.hasMoreKeys ? request.command : undefined;
     this.openGetTtl = request.ttl;
+    return request.end;
   }
 }
 

@@ -37,14 +37,14 @@ export class BinaryService {
     this.#commands = admin.commands;
     this.#output = output;
     this.#maxValueBytes = shared.settings.maxValueBytes;
-    this.#stage = new RequestStage(engine);
+    this.#stage = new RequestStage(engine, admin.thread.disk);
     this.#values = new BinaryValueWriter(output);
   }
 
   /** As `Session.serve`. */
   serve(input: Region, start: number, end: number, visitor: Visitor): number {
     const { requests } = this.#parser;
-    const { keys } = this.#stage;
+    const { keys, disk } = this.#stage;
     const { peer, progress } = visitor;
     let at = start;
     while (at < end) {
@@ -62,8 +62,9 @@ export class BinaryService {
       for (let done = 0, key = 0; done < count && visitor.isAdmitted === isAdmitted; done++) {
         const request = requests[done];
         this.#output.reserve(Reply.LineBytes);
-        if (isAdmitted && request.command < Command.MetaNoop) this.#runOnKey(request, keys[key++], input);
-        else this.#runWithoutKey(request, input, visitor);
+        if (!isAdmitted || request.command >= Command.MetaNoop) this.#runWithoutKey(request, input, visitor);
+        else if (disk?.holdsBack(done, key, peer)) return at;
+        else this.#runOnKey(request, keys[key++], input);
         at = request.end;
         if (!peer.mayContinue()) return at;
       }

@@ -7,6 +7,20 @@ import type { Invalidations } from './invalidations.js';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+const enum Word {
+  /** How many `flush_all` commands there have been. */
+  Count,
+  /** The number of the last one that had a delay, until it is carried out. */
+  Waiting,
+}
+
+export const FLUSH_STATE_BYTES = 2 * Int32Array.BYTES_PER_ELEMENT;
+
+export function isFlushPending({ flushes }: SharedState): boolean {
+  const words = new Int32Array(flushes);
+  return words[Word.Waiting] !== 0 && words[Word.Waiting] === words[Word.Count];
+}
+
 /** Carries out `flush_all`. */
 export class Flusher {
   readonly #engine: Engine;
@@ -31,7 +45,8 @@ export class Flusher {
   flush(ttl: number): boolean {
     this.#counters.add(Counter.Flushes);
     if (!this.#isAllowed) return false;
-    const number = (Atomics.add(this.#flushes, 0, 1) + 1) | 0;
+    const number = (Atomics.add(this.#flushes, Word.Count, 1) + 1) | 0;
+    if (ttl !== 0) Atomics.store(this.#flushes, Word.Waiting, number);
     clearTimeout(this.#timer);
     this.#flushAt(ttl === 0 ? 0 : expiryOf(ttl, this.#engine.now), number);
     return true;
@@ -41,12 +56,13 @@ export class Flusher {
     const delay = time - this.#engine.now;
     if (delay <= 0) {
       this.#engine.flush(Keys.CacheSpace);
+      Atomics.compareExchange(this.#flushes, Word.Waiting, number, 0);
       this.#invalidations.flushed();
       return;
     }
     const retry = (): void => {
       this.#engine.tick();
-      if (Atomics.load(this.#flushes, 0) === number) this.#flushAt(time, number);
+      if (Atomics.load(this.#flushes, Word.Count) === number) this.#flushAt(time, number);
     };
     this.#timer = setTimeout(retry, Math.min(delay, LONGEST_TIMER_MS));
   }

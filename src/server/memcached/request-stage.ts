@@ -3,15 +3,18 @@ import type { Key } from '../../engine/key.js';
 import { Stage } from '../../engine/stage.js';
 import { Command, type Request } from '../../protocol/memcached/request.js';
 import { Batch } from '../../protocol/memcached/text-parser.js';
+import type { DiskGate } from './disk-gate.js';
 
 /** Readies a batch of requests to be run. */
 export class RequestStage {
   /** One for each request that has a key, in order. */
   readonly keys: readonly Key[];
+  readonly disk: DiskGate | undefined;
   readonly #engine: Engine;
   readonly #stage: Stage;
 
-  constructor(engine: Engine) {
+  constructor(engine: Engine, disk: DiskGate | undefined) {
+    this.disk = disk;
     this.#engine = engine;
     this.#stage = new Stage(engine, Batch.Requests);
     this.keys = this.#stage.keys;
@@ -25,5 +28,6 @@ export class RequestStage {
       if (command < Command.MetaNoop) this.#engine.aim(this.keys[staged++], keySource, keyStart, keyLength);
     }
     this.#stage.prefetch(staged);
+    this.disk?.beginBatch(requests, count, this.keys);
   }
 }

@@ -1,7 +1,8 @@
+import type { DiskTier } from '../../engine/disk/tier.js';
 import type { Engine } from '../../engine/engine.js';
 import { Keys } from '../../engine/key.js';
 import { CHUNKS_PER_PAGE, GROWTH } from '../../engine/size-classes.js';
-import { classUsageOf, statisticsOf } from '../../engine/statistics.js';
+import { classUsageOf, type EngineStatistics, statisticsOf } from '../../engine/statistics.js';
 import { PROTOCOL_VERSION } from '../../protocol/memcached/replies.js';
 import { Counter } from '../counters.js';
 import { describeEndpoint } from '../endpoints.js';
@@ -14,7 +15,7 @@ export function versionOf(settings: ServerSettings): string {
   return `${PROTOCOL_VERSION} memlease-${settings.version}`;
 }
 
-function generalStats({ shared: { settings }, engine, counters }: ThreadContext): Stats {
+function generalStats({ shared: { settings }, engine, counters, disk }: ThreadContext): Stats {
   const total = (counter: Counter): number => counters.total(counter);
   const memory = statisticsOf(engine, Keys.CacheSpace);
   const cpu = process.cpuUsage();
@@ -73,6 +74,20 @@ function generalStats({ shared: { settings }, engine, counters }: ThreadContext)
     evictions: memory.evicted,
     evicted_unfetched: memory.evictedUnread,
     slabs_moved: memory.pagesCompacted,
+    ...(disk && diskStats(disk.tier, memory)),
+  };
+}
+
+/** Under the names of memcached's disk tier, where it has the figure. */
+function diskStats({ log, memory }: DiskTier, statistics: EngineStatistics): Stats {
+  return {
+    get_extstore: statistics.diskRead,
+    badcrc_from_extstore: statistics.diskDamaged,
+    extstore_objects_written: statistics.diskWritten,
+    extstore_objects_dropped: statistics.diskDropped,
+    extstore_bytes_written: log.head - memory.start,
+    extstore_failed_writes: log.failedWrites,
+    extstore_limit_maxbytes: memory.fileBytes,
   };
 }
 

@@ -28,7 +28,7 @@ export class TextService {
     this.#commands = admin.commands;
     this.#output = output;
     this.#parser = new TextParser(shared.settings.maxValueBytes);
-    this.#stage = new RequestStage(engine);
+    this.#stage = new RequestStage(engine, admin.thread.disk);
     this.#meta = new MetaCommands(engine, admin.commands, counters, output, new LeaseLimit(shared));
     this.#values = new ValueWriter(output);
   }
@@ -36,7 +36,7 @@ export class TextService {
   /** As `Session.serve`. */
   serve(input: Region, start: number, end: number, progress: Progress, peer: Peer): number {
     const { requests } = this.#parser;
-    const { keys } = this.#stage;
+    const { keys, disk } = this.#stage;
     this.#meta.input = input;
     this.#values.peer = peer;
     let at = start;
@@ -48,12 +48,12 @@ export class TextService {
       for (let key = 0; mayContinue && done < count; done++) {
         const request = requests[done];
         this.#output.reserve(Reply.LineBytes);
-        if (request.command < Command.MetaNoop) this.#runOnKey(request, keys[key++], input);
-        else this.#runWithoutKey(request, peer);
+        if (request.command >= Command.MetaNoop) this.#runWithoutKey(request, peer);
+        else if (disk?.holdsBack(done, key, peer)) return done === 0 ? at : progress.stopAfter(requests[done - 1]);
+        else this.#runOnKey(request, keys[key++], input);
         mayContinue = peer.mayContinue();
       }
-      progress.stopAfter(requests[done - 1]);
-      at = requests[done - 1].end;
+      at = progress.stopAfter(requests[done - 1]);
     }
     return at;
   }

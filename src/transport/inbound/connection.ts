@@ -109,6 +109,11 @@ export class Connection implements SocketPeer, Holder {
     };
   }
 
+  pause(): () => void {
+    this.#stalls |= Stall.Deferred;
+    return () => this.#resume(Stall.Deferred);
+  }
+
   async stream(pieces: Iterable<string> | AsyncIterable<string>): Promise<void> {
     this.#stalls |= Stall.Deferred;
     for await (const piece of pieces) {

@@ -23,6 +23,8 @@ export interface Peer {
   mayContinue(): boolean;
   /** Holds back later requests until the returned function is called, outside any `serve`, with this one's reply. */
   defer(): (reply: Buffer) => void;
+  /** Like `defer`, but the session left the request unanswered, and is given it again. Datagrams cannot pause. */
+  pause?(): () => void;
   /** Like `defer`, for a long reply. Each piece, one byte a character, is made only when the last has been sent. */
   stream(pieces: Iterable<string> | AsyncIterable<string>): void;
   /** Sends what has been written to the `Output` outside any `serve`. */

@@ -1,0 +1,38 @@
+import { messageOf } from '../core/errors.js';
+import { type DiskMemory, openDisk } from '../engine/disk/memory.js';
+import type { DiskTier } from '../engine/disk/tier.js';
+import { Engine } from '../engine/engine.js';
+import { Mark } from '../engine/item.js';
+import { createEngineMemory, type EngineMemory } from '../engine/memory.js';
+import { SavedCache, saveCache } from '../engine/restart.js';
+import { Level, openLog } from './log.js';
+import { isFlushPending } from './memcached/flusher.js';
+import type { ServerSettings, SharedState } from './settings.js';
+
+export function tell(message: string): void {
+  openLog(Level.Always)(Level.Always, message);
+}
+
+/** The engine's memory and the disk tier, holding what the last clean stop saved. Call it once the ports are bound. */
+export function openStorage(settings: ServerSettings): { memory: EngineMemory; disk: DiskMemory | undefined } {
+  const { disk: diskSettings, restartFile } = settings;
+  const saved = restartFile === undefined ? undefined : SavedCache.take(restartFile, tell);
+  const diskBytes = diskSettings ? diskSettings.catalogBytes + diskSettings.bufferBytes : 0;
+  const memory = createEngineMemory(settings.memoryBytes - diskBytes, { hashSeed: saved?.hashSeed });
+  const shards = memory.arenas.length * memory.shardsPerArena;
+  const disk = diskSettings && openDisk(diskSettings, shards, saved?.diskHistoryFor(memory, diskSettings), tell);
+  // This handle has no disk tier, so the items that it stores keep their copies on disk, which are still right.
+  const items = saved?.loadInto(new Engine(memory), disk, settings.evicts ? Mark.None : Mark.Pinned);
+  if (items !== undefined) tell(`loaded ${items} items from ${restartFile}`);
+  return { memory, disk };
+}
+
+/** Call it once every thread has stopped serving. A failure costs only cache entries, so it is told and not thrown. */
+export async function saveStorage(shared: SharedState, engine: Engine, disk: DiskTier | undefined): Promise<void> {
+  const { restartFile } = shared.settings;
+  if (restartFile === undefined) return;
+  if (isFlushPending(shared)) return tell('the cache is not saved, since a delayed flush_all is waiting');
+  await saveCache(restartFile, engine, disk, tell).catch((error) =>
+    tell(`could not save all of the cache to ${restartFile}: ${messageOf(error)}`),
+  );
+}
