@@ -21,6 +21,8 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   page: () => import('./page/suite.js'),
   sql: () => import('./sql/suite.js'),
   router: () => import('./router.js'),
+  resp: () => import('./resp/speed.js'),
+  'resp-limits': () => import('./resp/limits.js'),
   stores: () => import('./stores.js'),
 };
 

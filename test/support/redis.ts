@@ -64,13 +64,18 @@ export async function startRedisCluster(start = startRedis) {
   };
 }
 
+/** Writes a self-signed certificate for `localhost`, and its key. */
+export function makeCertificate(cert: string, key: string) {
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=localhost';
+  const output = ['-addext', 'subjectAltName=DNS:localhost', '-keyout', key, '-out', cert];
+  execFileSync('openssl', [...request.split(' '), ...output], { stdio: 'ignore' });
+}
+
 /** A Redis that takes only TLS, under a new self-signed certificate for `localhost`, and asks clients for the same. */
 export async function startRedisWithTls() {
   const folder = mkdtempSync(join(tmpdir(), 'memlease-tls-'));
   const [cert, key] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=localhost';
-  const output = ['-addext', 'subjectAltName=DNS:localhost', '-keyout', key, '-out', cert];
-  execFileSync('openssl', [...request.split(' '), ...output], { stdio: 'ignore' });
+  makeCertificate(cert, key);
   const port = await freePort();
   const listen = ['--bind', '127.0.0.1', '--port', '0', '--tls-port', `${port}`, '--save', '', '--dir', folder];
   const files = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-ca-cert-file', cert];
