@@ -1,3 +1,4 @@
+import { addTo } from '../core/group.js';
 import type { ValueKind } from './values.js';
 
 export interface Column {
@@ -67,7 +68,7 @@ export class Catalog {
     for (const relation of data.relations) {
       this.#byId.set(relation.id, relation);
       this.#byName.set(this.#nameKey(relation.schema, relation.name), relation);
-      for (const ancestor of relation.ancestors ?? []) append(this.#descendants, ancestor, relation.id);
+      for (const ancestor of relation.ancestors ?? []) addTo(this.#descendants, ancestor, relation.id);
     }
   }
 
@@ -106,10 +107,4 @@ export class Catalog {
 /** Lowers ASCII letters only, as SQLite does. Other names then match only as they are spelled. */
 export function foldCase(name: string): string {
   return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
-}
-
-export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
-  const list = lists.get(key);
-  if (list) list.push(item);
-  else lists.set(key, [item]);
 }

@@ -213,7 +213,7 @@ describe('SQLite', () => {
       const read = db.prepare('SELECT id, abs(id) AS size FROM t');
       expect(read.all()).toStrictEqual(read.all());
       expect(db.cacheStatus().hits).toBe(1);
-      db.function('abs', () => 7);
+      db.function('abs', (_value) => 7);
       expect(db.prepare('SELECT id, abs(id) AS size FROM t').get().size).toBe(7);
       db.close();
     });

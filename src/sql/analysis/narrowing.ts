@@ -9,6 +9,8 @@ export interface Tables {
   /** Without a cover, all of it is read. */
   read(relation: Relation, cover?: Cover): void;
   unknown(name: string[]): void;
+  /** Counts the items of a FROM, and says whether to go on. */
+  admit(count: number): boolean;
 }
 
 /**
@@ -19,6 +21,7 @@ export interface Tables {
  * gets the facts of the rows it is run for, but nothing about its own output, which LIMIT or a window may have shaped.
  */
 export function narrow(block: Block, tables: Tables, ctes: string[] = [], outer?: Scope, facts: Fact[] = []): void {
+  if (!tables.admit(block.from.flatMap(leavesOf).length)) return;
   const visibleCtes = [...ctes, ...block.ctes.map(({ name }) => name)];
   for (const { query } of block.ctes) narrow(query, tables, visibleCtes);
   new BlockWalk(block, tables, visibleCtes, outer).run(facts);

@@ -78,14 +78,16 @@ export class Plan {
     const { catalog } = this.#context;
     this.refusal ??= statement.hazard;
     this.#checkCode(statement);
-    if (statement.tables.length > MAX_TABLES) {
-      this.refusal ??= `it names over ${MAX_TABLES} tables`;
-      return;
-    }
+    let sources = 0;
     const tables: Tables = {
       find: (name) => catalog.find(name, searchPath),
       read: (relation, cover) => this.#read(relation, cover),
       unknown: (name) => this.#refuseUnknown(name),
+      admit: (count) => {
+        sources += count;
+        if (sources > MAX_TABLES) this.refusal ??= `it reads from over ${MAX_TABLES} tables and subqueries`;
+        return sources <= MAX_TABLES;
+      },
     };
     narrow(statement.query, tables);
     const columns = statement.tables.flatMap((name) => tables.find(name)?.columns ?? []);

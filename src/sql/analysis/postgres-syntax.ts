@@ -158,7 +158,8 @@ class Reducer {
     if (parameter) return { parameter: parameter.number - 1, shared: this.#parameterUses.get(parameter.number) !== 1 };
     if (constant) return literalOf(constant);
     if (!cast || cast.typeName.typmods || !LOSSLESS_TYPES.has(typeOf(cast.typeName))) return undefined;
-    const inner = cast.arg.ParamRef || cast.arg.A_Const?.sval ? this.#operand(cast.arg) : undefined;
+    const isPlainText = cast.arg.A_Const?.sval && !cast.typeName.arrayBounds;
+    const inner = cast.arg.ParamRef || isPlainText ? this.#operand(cast.arg) : undefined;
     return inner && 'shared' in inner && inner.shared ? undefined : inner;
   }
 }

@@ -1,4 +1,5 @@
-import { append, Catalog, type CatalogData, type Column, foldCase, type Relation } from '../catalog.js';
+import { addTo } from '../../core/group.js';
+import { Catalog, type CatalogData, type Column, foldCase, type Relation } from '../catalog.js';
 import type { ValueKind } from '../values.js';
 import { CONTROL_TABLE, type Query, ROW, type Rows } from './server.js';
 
@@ -51,7 +52,7 @@ export async function readCatalog(query: Query): Promise<CatalogData> {
   const names: string[] = [];
   for (const [subject, sql] of Object.entries(QUERIES)) {
     for (const row of await query(sql)) {
-      append(rows, `${subject} ${row.name}`, row);
+      addTo(rows, `${subject} ${row.name}`, row);
       if (subject === 'tables') names.push(row.name);
     }
   }

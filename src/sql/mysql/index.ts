@@ -62,7 +62,11 @@ export async function cachedPool<Given extends mysql.Pool | promises.Pool>(
   function wrapConnection(view: View, connection: Connection): object {
     driver.adopt(connection, core.connections);
     const promise = (kind?: PromiseConstructor): object => new PromisePoolConnection(wrapped, kind);
-    const wrapped: object = overlay(connection, { ...senders(view, connection), promise });
+    const prepare = (...args: unknown[]): unknown => {
+      view.context?.doNotStore();
+      return Reflect.apply(connection.prepare, connection, args);
+    };
+    const wrapped: object = overlay(connection, { ...senders(view, connection), prepare, promise });
     return wrapped;
   }
 

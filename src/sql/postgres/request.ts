@@ -21,6 +21,7 @@ interface ResultBuilder extends pg.QueryResult {
   parseRow(row: (string | null)[]): pg.QueryResultRow;
 }
 
+const MAX_DIMENSIONS = 6;
 const Result = pg.Result as unknown as new (rowMode: unknown, types: unknown) => ResultBuilder;
 const prepareValue: (value: unknown) => string | Buffer | null = utilities.prepareValue;
 
@@ -60,7 +61,7 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
     this.text = config.text;
     // The elements of an array, for `= ANY($1)`.
     this.values = prepared.map((text, index) =>
-      Array.isArray(values[index]) ? values[index].map(prepareValue) : text,
+      Array.isArray(values[index]) ? values[index].flat(MAX_DIMENSIONS).map(prepareValue) : text,
     );
     this.key = valueKey(prepared) as string;
     const isRelative = prepared.some((value) => typeof value === 'string' && RELATIVE_TIME.test(value));

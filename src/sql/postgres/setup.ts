@@ -15,7 +15,7 @@ const PUBLISHABLE = `SELECT c.oid AS relation, c.relreplident AS identity,
   EXISTS (SELECT FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_publication p ON p.oid = r.prpubid
     WHERE r.prrelid = c.oid AND p.pubname = '${PUBLICATION}') AS published,
   NOT EXISTS (SELECT FROM pg_catalog.pg_publication_rel r WHERE pg_catalog.to_jsonb(r) ->> 'prattrs' IS NOT NULL
-    AND (r.prrelid = c.oid OR r.prrelid IN (SELECT relid FROM pg_catalog.pg_partition_ancestors(c.oid))))
+    AND r.prrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_catalog.pg_partition_ancestors(c.oid))) OFFSET 0)
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''
     AND pg_catalog.current_setting('server_version_num')::int >= 180000) AS safe
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

@@ -78,7 +78,10 @@ export class QueryCache<Connection> {
   /** Runs a request on `held`, a connection that the application has checked out, or on any. */
   run<Result>(request: Request<Connection, Result>, view: View, held?: Connection): Promise<Result> {
     const query = this.planner.parse(request.text);
-    if (query.statement.kind !== 'select') return request.direct(held);
+    if (query.statement.kind !== 'select') {
+      view.context?.doNotStore();
+      return request.direct(held);
+    }
     const isBusy = held !== undefined && (!this.driver.isIdle(held) || this.connections.isWaiting(held));
     const isOff = !view.context && (!(query.enabled ?? view.enabled) || isInLoader());
     if (isBusy || isOff || request.refusal || this.feed.problem()) return this.#bypass(request, view, held);

@@ -142,7 +142,9 @@ export function poolSuite(siteOf) {
       const family = (name, sql) =>
         site.cache.define(name, { ttl: '10m', load: (_id, context) => site.rows(site.db.within(context), sql) });
       const [followed, locking] = [family('followed', SCORE), family('locking', `${SCORE} FOR UPDATE`)];
-      await Promise.all([followed.get(1), locking.get(1)]);
+      const unread = family('unread', site.dialect === 'mysql' ? `${SCORE} LOCK IN SHARE MODE` : `EXPLAIN ${SCORE}`);
+      await Promise.all([followed.get(1), locking.get(1), unread.get(1)]);
+      expect(await unread.peek(1)).toBeUndefined();
       expect([await followed.peek(1), await locking.peek(1)]).toEqual([[{ score: 0 }], undefined]);
       await site.change('UPDATE posts SET score = 6 WHERE id = 10');
       expect(await followed.get(1)).toEqual([{ score: 6 }]);

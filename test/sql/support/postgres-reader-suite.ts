@@ -164,6 +164,23 @@ export function postgresQuerySuite(siteOf) {
       );
     });
 
+    it('follows arrays of several dimensions', async () => {
+      await site.expectFollows('SELECT score FROM authors WHERE handle = ANY(?)', 'UPDATE authors SET score = 1', [
+        [['ann', 'bob']],
+      ]);
+      await site.expectFollows(
+        "SELECT score FROM authors WHERE handle = ANY(ARRAY['{ann}'::text[]])",
+        'UPDATE authors SET score = 2',
+      );
+    });
+
+    it('gives up on a query with too many joins', async () => {
+      const joins = Array.from({ length: 1000 }, (_, index) => `JOIN (SELECT) j${index} ON true`);
+      expect((await site.explain(`SELECT FROM posts ${joins.join(' ')}`)).reason).toMatch(
+        /over 64 tables|parser rejects/,
+      );
+    });
+
     it('follows a parameter that another use has made a float', async () => {
       const text = 'SELECT id FROM posts WHERE $1::real > 0 AND id = $1';
       await site.expectFollows(text, 'INSERT INTO posts (id) VALUES (16777216)', ['16777217']);
