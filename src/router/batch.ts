@@ -1,9 +1,9 @@
 import { Region } from '../core/region.js';
 import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
-import { keepBytes } from '../protocol/calls/values.js';
 import type { Output } from '../protocol/output.js';
 import type { Connection } from '../transport/connection.js';
 import { NOTHING, Replies, Slice } from './replies.js';
+import { keep } from './slab.js';
 
 /** An error means that no reply came, so the command may or may not have run. */
 export type ReplyHandler = (reply: Slice | Error) => void;
@@ -37,7 +37,7 @@ export abstract class Batch implements ReplyParser<void> {
   readonly replies = new Replies();
   /** The request so far, and once it is sent, no longer this batch's. */
   protected readonly output: Output;
-  protected request: Region = NOTHING.region;
+  protected request: Slice = NOTHING;
   protected slots = 0;
   /** How much of the reply has been parsed. */
   protected parsed = 0;
@@ -49,7 +49,7 @@ export abstract class Batch implements ReplyParser<void> {
   #openKeys = 0;
   #parsedGroups = 0;
   #parsedSlots = 0;
-  #reply: Region = NOTHING.region;
+  #reply: Slice = NOTHING;
 
   constructor(link: ServerLink, output: Output) {
     this.#link = link;
@@ -95,14 +95,20 @@ export abstract class Batch implements ReplyParser<void> {
   send(failed: (error: Error) => void): void {
     const { output } = this;
     this.#closeRead();
-    this.request = new Region(keepBytes(output.region.bytes, 0, output.length));
+    const request = keep(output.region, 0, output.length);
+    this.request = request;
     output.clear();
     const reject = (error: Error): void => {
       failed(error);
       this.#fail(error);
     };
     try {
-      this.connection().send(this.request.bytes, this, () => this.#succeed(), reject);
+      this.connection().send(
+        request.region.bytes.subarray(request.start, request.end),
+        this,
+        () => this.#succeed(),
+        reject,
+      );
     } catch (error) {
       reject(error as Error);
     }
@@ -117,7 +123,7 @@ export abstract class Batch implements ReplyParser<void> {
       if (!isWhole) return Parse.Incomplete;
       this.#parsedSlots += Math.max(keys, 1);
     }
-    this.#reply = new Region(keepBytes(bytes, start, start + this.parsed));
+    this.#reply = keep(input, start, this.parsed);
     return start + this.parsed;
   }
 
@@ -140,17 +146,19 @@ export abstract class Batch implements ReplyParser<void> {
 
   #succeed(): void {
     const { bounds } = this.replies;
-    for (const { slot, handle } of this.#handlers)
-      handle(new Slice(this.#reply, bounds[slot * 2], bounds[slot * 2 + 1]));
+    const { region, start } = this.#reply;
+    for (const { slot, handle } of this.#handlers) {
+      handle(new Slice(region, start + bounds[slot * 2], start + bounds[slot * 2 + 1]));
+    }
     this.replies.complete(this.#reply);
   }
 
   #fail(error: Error): void {
     const { bounds } = this.replies;
-    const { region, start, end } = this.miss;
+    const { miss } = this;
     bounds.length = 0;
-    for (let slot = 0; slot < this.slots; slot++) bounds.push(start, end);
+    for (let slot = 0; slot < this.slots; slot++) bounds.push(0, miss.end - miss.start);
     for (const { handle } of this.#handlers) handle(error);
-    this.replies.complete(region);
+    this.replies.complete(miss);
   }
 }

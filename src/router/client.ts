@@ -143,7 +143,7 @@ export class Client {
     const before = output.length;
     for (let index = 0; index < size; ) {
       const source = sources[index];
-      const { bounds } = source;
+      const { bounds, whole } = source;
       const start = bounds[slots[index] * 2];
       let end = bounds[slots[index++] * 2 + 1];
       // Replies that lie side by side are copied as one.
@@ -151,7 +151,7 @@ export class Client {
         end = bounds[slots[index++] * 2 + 1];
       }
       output.reserve(end - start);
-      output.copy(source.region, start, end - start);
+      output.copy(whole.region, whole.start + start, end - start);
     }
     return output.length - before;
   }

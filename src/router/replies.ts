@@ -38,9 +38,9 @@ export interface Waiter {
   arrived(): void;
 }
 
-/** Replies that become ready together: slot `i` is `region[bounds[2i], bounds[2i + 1])`. */
+/** Replies that become ready together: slot `i` is from `bounds[2i]` to `bounds[2i + 1]` within `whole`. */
 export class Replies {
-  region: Region = NOTHING.region;
+  whole: Slice = NOTHING;
   bounds: number[] = [];
   isReady = false;
   /** Most have only this one, and a push would grow an array for it. */
@@ -63,13 +63,13 @@ export class Replies {
   }
 
   /** Gives a single reply, in slot 0. */
-  answer({ region, start, end }: Slice): void {
-    this.bounds = [start, end];
-    this.complete(region);
+  answer(reply: Slice): void {
+    this.bounds = [0, reply.end - reply.start];
+    this.complete(reply);
   }
 
-  complete(region: Region): void {
-    this.region = region;
+  complete(whole: Slice): void {
+    this.whole = whole;
     this.isReady = true;
     for (const waiter of this.#earlierWaiters) waiter.arrived();
     this.#lastWaiter?.arrived();

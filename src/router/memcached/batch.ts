@@ -75,12 +75,13 @@ export class TextBatch extends Batch {
 
   /** The first slot still open whose key is at `keyStart`, or `limit`. */
   #findSlot({ bytes, view }: Region, keyStart: number, end: number, limit: number): number {
+    const { request } = this;
     const keyBounds = this.#keyBounds;
     for (let slot = this.replies.bounds.length >> 1; slot < limit; slot++) {
       const asked = keyBounds[slot * 2];
       const length = keyBounds[slot * 2 + 1] - asked;
       if (keyStart + length >= end || bytes[keyStart + length] !== Ascii.Space) continue;
-      if (equalBytes(view, keyStart, this.request.view, asked, length)) return slot;
+      if (equalBytes(view, keyStart, request.region.view, request.start + asked, length)) return slot;
     }
     return limit;
   }
