@@ -1,6 +1,17 @@
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
 
+export interface Entry {
+  readonly key: string;
+  readonly valueBytes: number;
+  readonly ttl?: number;
+}
+
+/** Gets that count as reads, but bring back no value. */
+export function getsOf(entries: readonly Entry[]): string {
+  return entries.map(({ key }) => `mg ${key} s\r\n`).join('');
+}
+
 /** Sends batches of quiet meta commands, and waits for the no-op behind each. */
 export class BatchClient {
   readonly #socket: Socket;
@@ -30,15 +41,17 @@ export class BatchClient {
     });
   }
 
-  /** For each key, whether it is there. Asking counts as a read. */
-  async hits(keys: readonly string[]): Promise<boolean[]> {
-    const replies = await this.ask(keys.map((key) => `mg ${key} s\r\n`).join(''));
-    return replies.split('\r\n', keys.length).map((reply) => reply !== 'EN');
+  /** Takes what `getsOf` gave, and says of each key whether it is there. */
+  async hits(gets: string): Promise<boolean[]> {
+    const replies = (await this.ask(gets)).split('\r\n').slice(0, -1);
+    return replies.map((reply) => reply !== 'EN');
   }
 
   /** Returns how many of the sets failed. */
-  async store(entries: readonly [key: string, valueBytes: number, ttl?: number][]): Promise<number> {
-    const sets = entries.map(([key, bytes, ttl = 0]) => `ms ${key} ${bytes} q T${ttl}\r\n${'v'.repeat(bytes)}\r\n`);
+  async store(entries: readonly Entry[]): Promise<number> {
+    const sets = entries.map(
+      ({ key, valueBytes, ttl = 0 }) => `ms ${key} ${valueBytes} q T${ttl}\r\n${'v'.repeat(valueBytes)}\r\n`,
+    );
     return (await this.ask(sets.join(''))).split('\r\n').length - 1;
   }
 

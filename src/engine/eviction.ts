@@ -4,21 +4,33 @@ import { type Item, Mark, Usage } from './item.js';
 import { mix } from './key.js';
 
 const enum Field {
-  /** Before it lie the bytes in each of the three tiers. */
-  Hand = 3,
+  /** Before it lie the bytes in each of the three tiers. Each tier that can be evicted has a hand of its own. */
+  Hands = 3,
   /** A moving mean of how long victims had been idle, or 0 before the first. */
-  VictimIdleMs,
+  VictimIdleMs = Hands + 2,
+  /** And of their sizes. */
+  VictimBytes,
   Count,
 }
 
-const enum Sample {
-  Candidates = 12,
+export const enum Sample {
+  /** Items on probation differ little, and a stream of writes evicts nothing else, so there the choice is cheap. */
+  PerProbationVictim = 4,
+  PerMainVictim = 24,
   /** Where a tier is thinly spread, settle for fewer candidates after this many buckets. */
   Buckets = 4096,
 }
 
+/** The worst few of a large sample are a better choice than the worst of each of a few small ones. */
+const VICTIMS_PER_SAMPLE = 4;
+/** A sample ends with a whole bucket, so it can be larger than was asked for. */
+const MAX_VICTIMS = 2 * VICTIMS_PER_SAMPLE;
+/** What an item takes beyond its own bytes, in the index and by rounding. */
+const OVERHEAD_BYTES = 10;
 /** Probation gives up the victim while it holds more than this share of the evictable bytes. */
-const PROBATION_SHARE = 0.07;
+export const PROBATION_SHARE = 0.07;
+/** Victims up to this many times the mean victim's size always leave a ghost. */
+const USUAL_SIZE = 1.1;
 const SHARD_BYTES_PER_GHOST = 128;
 const GHOSTS_PER_BUCKET = 8;
 /** The longest that reads of a hot item go unrecorded. */
@@ -32,8 +44,8 @@ export function tierOf(item: Item): Tier {
 /**
  * One shard's eviction policy: S3-FIFO's three parts, with sampling in place of queues so that items carry no links.
  * New items are on probation until they are read, and a scan only ever displaces those. Keys evicted lately are
- * remembered as ghosts, and skip probation when they return. Within a tier the victim is the sampled item that has
- * been idle longest for its reads and its size.
+ * remembered as ghosts, and skip probation when they return. Within a tier the victims are the sampled items that
+ * have been idle longest for their reads and their size.
  */
 export class Eviction {
   readonly #floats: Float64Array;
@@ -43,6 +55,7 @@ export class Eviction {
   readonly #ghosts: number;
   readonly #maxGhosts: number;
   readonly #entries: number[] = [];
+  readonly #costs = new Float64Array(MAX_VICTIMS);
 
   constructor(arena: Arena, index: HashIndex, shardBytes: number) {
     this.#floats = arena.floats;
@@ -80,45 +93,60 @@ export class Eviction {
     return this.#bytes[this.#ghostOf(hash)] === fingerprintOf(hash) ? 1 : 0;
   }
 
-  /** Leaves `window` on the item to evict. There must be evictable bytes. */
-  chooseVictim(window: Item, now: number): void {
-    const overShare = this.bytesIn(Tier.Probation) > this.evictableBytes * PROBATION_SHARE;
-    const count = this.#sample(overShare ? Tier.Probation : Tier.Main);
+  /** Puts the addresses of some items to evict in `victims`, worst first, and returns how many. There must be any. */
+  chooseVictims(window: Item, now: number, victims: Int32Array): number {
+    const isOverShare = this.bytesIn(Tier.Probation) > this.evictableBytes * PROBATION_SHARE;
+    const perVictim = isOverShare ? Sample.PerProbationVictim : Sample.PerMainVictim;
+    const count = this.#sample(isOverShare ? Tier.Probation : Tier.Main, perVictim * VICTIMS_PER_SAMPLE);
+    const wanted = Math.min(Math.ceil(count / perVictim), MAX_VICTIMS);
     const entries = this.#entries;
+    const costs = this.#costs;
+    for (let rank = 0; rank < wanted; rank++) costs[rank] = -1;
     // A first pass touches every item, so that the cache misses overlap.
     for (let index = 0; index < count; index++) window.at(entries[index]);
-    let victim = 0;
-    let worst = -1;
     for (let index = 0; index < count; index++) {
-      window.at(entries[index]);
-      const cost = (idleMs(window, now) * Math.sqrt(window.bytes)) / (window.reads || 1) ** 2;
-      if (cost <= worst) continue;
-      worst = cost;
-      victim = window.address;
+      const cost = victimCost(idleMs(window.at(entries[index]), now), window.bytes, window.reads);
+      let rank = wanted - 1;
+      if (cost <= costs[rank]) continue;
+      for (; rank > 0 && cost > costs[rank - 1]; rank--) {
+        costs[rank] = costs[rank - 1];
+        victims[rank] = victims[rank - 1];
+      }
+      costs[rank] = cost;
+      victims[rank] = window.address;
     }
-    window.at(victim);
+    return wanted;
   }
 
   evicted(item: Item, hash: number, now: number): void {
-    this.#bytes[this.#ghostOf(hash)] = fingerprintOf(hash);
-    const at = this.#state + Field.VictimIdleMs;
-    this.#floats[at] += (idleMs(item, now) - this.#floats[at]) / 64;
+    this.#average(Field.VictimIdleMs, idleMs(item, now));
+    const relativeSize = item.bytes / this.#average(Field.VictimBytes, item.bytes);
+    // One return does not earn a large item the room of many small ones. It has a chance all the same, or else a
+    // set of large items could never displace small ones that nobody reads any more.
+    const isRemembered = relativeSize < USUAL_SIZE || (mix(hash ^ item.version) >>> 0) * relativeSize < 2 ** 30;
+    if (isRemembered) this.#bytes[this.#ghostOf(hash)] = fingerprintOf(hash);
+  }
+
+  #average(field: Field, sample: number): number {
+    const mean = this.#floats[this.#state + field] || sample;
+    this.#floats[this.#state + field] = mean + (sample - mean) / 64;
+    return mean;
   }
 
   /** Gathers addresses of a tier's items from the buckets under a hand that goes round the index. */
-  #sample(tier: Tier): number {
+  #sample(tier: Tier, wanted: number): number {
     const entries = this.#entries;
     const buckets = this.#index.bucketCount;
-    let hand = this.#floats[this.#state + Field.Hand] | 0;
+    let hand = this.#floats[this.#state + Field.Hands + tier] | 0;
     let count = 0;
-    for (let seen = 0; seen < buckets && count < (seen < Sample.Buckets ? Sample.Candidates : 1); seen++) {
+    for (let seen = 0; seen < buckets && count < (seen < Sample.Buckets ? wanted : 1); seen++) {
       const end = this.#index.collect(hand, entries, count);
       for (let index = count; index < end; index++) {
         if ((entries[index] & Tier.Mask) === tier) entries[count++] = entries[index] & ~Tier.Mask;
       }
       hand = hand + 1 === buckets ? 0 : hand + 1;
     }
-    this.#floats[this.#state + Field.Hand] = hand;
+    this.#floats[this.#state + Field.Hands + tier] = hand;
     return count;
   }
 
@@ -131,6 +159,11 @@ export class Eviction {
 
 function fingerprintOf(hash: number): number {
   return (hash >>> 8) & 0xff || 1;
+}
+
+/** Memory held for each hit that can be expected: the longer an item has been idle, the rarer its hits. */
+export function victimCost(idleMs: number, bytes: number, reads: number): number {
+  return (idleMs * (bytes + OVERHEAD_BYTES)) / (reads * reads || 1);
 }
 
 /** Never 0, so that size and reads still count among items used just now. */

@@ -1,4 +1,4 @@
-import type { Arena } from './arena.js';
+import { type Arena, Size } from './arena.js';
 import { type EngineContext, Mutation } from './context.js';
 import { tierOf } from './eviction.js';
 import { Tier } from './hash-index.js';
@@ -18,6 +18,15 @@ const PATIENCE_MS = 1000;
 const NAP_MS = 0.05;
 const napping = new Int32Array(new SharedArrayBuffer(4));
 
+/** A value of this many pieces would take thousands of small victims, too many to choose one by one. */
+const BULK_PIECES = 64;
+const BULK_VICTIM_BYTES = 512;
+
+/** Shared by a thread's shards, which never use them at once. The last hash takes loads that must not be dropped. */
+const addresses = new Int32Array(CHUNKS_PER_PAGE[0]);
+const hashes = new Int32Array(CHUNKS_PER_PAGE[0] + 1);
+const buckets = new Int32Array(CHUNKS_PER_PAGE[0]);
+
 /**
  * Finds memory for one shard, cheapest first: the pool, loose pages, dead items, then victims. Victims are chosen
  * whatever their size class, and compaction turns the holes they leave into pages, so memory goes to the classes that
@@ -31,6 +40,8 @@ export class Reclaimer {
   readonly #window: Item;
   readonly #due: number[] = [];
   #nextNeighbour = 0;
+  /** Compaction moves a page's items in the order of `hashes`. */
+  #itemsMoved = 0;
 
   constructor(shard: Shard, context: EngineContext, neighbours: readonly Shard[]) {
     this.#shard = shard;
@@ -69,7 +80,7 @@ export class Reclaimer {
           ? slabs.pagesFor(PIECE_CLASS, pieces + 1)
           : slabs.pagesFor(sizeClass, 1) + slabs.pagesFor(PIECE_CLASS, pieces);
       if (slabs.sparePages >= forChunks + index.pagesWanted) return true;
-      if (!this.#gain()) return false;
+      if (!this.#gain(pieces >= BULK_PIECES)) return false;
     }
   }
 
@@ -105,8 +116,10 @@ export class Reclaimer {
   }
 
   /** One step towards more free memory. False when nothing is left to give up. */
-  #gain(): boolean {
-    return this.#takeFromPool() || this.#tidy() || this.#takeFromRicher() || this.#evict() || this.#takeFromAny();
+  #gain(inBulk = false): boolean {
+    return (
+      this.#takeFromPool() || this.#tidy() || this.#takeFromRicher(inBulk) || this.#evict(inBulk) || this.#takeFromAny()
+    );
   }
 
   #takeFromPool(): boolean {
@@ -117,32 +130,70 @@ export class Reclaimer {
 
   #tidy(): boolean {
     if (this.#context.collections?.collect(this.#shard)) return true;
-    if (!this.#shard.slabs.compact(this.#moved)) return this.sweep();
+    if (!this.#shard.slabs.compact(this.#prefetchPage, this.#moved)) return this.sweep();
     this.#shard.ledger.tally(Tally.PagesCompacted);
     return true;
   }
 
-  #evict(): boolean {
+  #evict(inBulk = false): boolean {
     const shard = this.#shard;
     if (shard.eviction.evictableBytes === 0) return false;
     const now = shard.ledger.ageClock(this.#context.now);
-    const victim = this.#window;
-    shard.eviction.chooseVictim(victim, now);
-    if (shard.isDead(victim)) shard.remove(victim, Mutation.Expired);
-    else {
-      const hash = victim.hash(this.#context.memory.hashSeed);
-      shard.eviction.evicted(victim, hash, now);
-      this.#context.overflow?.keep(shard, victim);
-      shard.remove(victim, Mutation.Evicted, hash);
+    let count = shard.eviction.chooseVictims(this.#window, now, addresses);
+    const worst = this.#window.at(addresses[0]);
+    if (inBulk && worst.bytes < BULK_VICTIM_BYTES) count = this.#pageMatesOf(worst.address, worst.reads);
+    this.#prefetchBuckets(count);
+    for (let index = 0, freed = 0; index < count && freed < Size.Page; index++) {
+      const victim = this.#window.at(addresses[index]);
+      freed += victim.bytes;
+      this.#evictItem(victim, hashes[index], now);
     }
     return true;
   }
 
-  #takeFromRicher(): boolean {
+  /** Puts in `addresses` the items of a victim's page that have been read no more than it, and returns how many. */
+  #pageMatesOf(victim: number, reads: number): number {
+    const items = this.#shard.slabs.itemsIn(victim & -Size.Page, addresses);
+    let count = 0;
+    for (let index = 0; index < items; index++) {
+      const item = this.#window.at(addresses[index]);
+      if (item.reads <= reads && !item.has(Mark.Pinned)) addresses[count++] = item.address;
+    }
+    return count;
+  }
+
+  #evictItem(victim: Item, hash: number, now: number): void {
+    const shard = this.#shard;
+    if (shard.isDead(victim)) shard.remove(victim, Mutation.Expired, hash);
+    else {
+      shard.eviction.evicted(victim, hash, now);
+      this.#context.overflow?.keep(shard, victim);
+      shard.remove(victim, Mutation.Evicted, hash);
+    }
+  }
+
+  /** Hashes the items in `addresses`, and touches their buckets in a tight loop so that the cache misses overlap. */
+  #prefetchBuckets(count: number): void {
+    const { words } = this.#arena;
+    for (let index = 0; index < count; index++) {
+      hashes[index] = this.#window.at(addresses[index]).hash(this.#context.memory.hashSeed);
+      buckets[index] = this.#shard.index.bucketOf(hashes[index]);
+    }
+    let sum = 0;
+    for (let index = 0; index < count; index++) sum ^= words[buckets[index]];
+    hashes[hashes.length - 1] = sum;
+  }
+
+  readonly #prefetchPage = (page: number): void => {
+    this.#prefetchBuckets(this.#shard.slabs.itemsIn(page, addresses));
+    this.#itemsMoved = 0;
+  };
+
+  #takeFromRicher(inBulk: boolean): boolean {
     this.#nextNeighbour = (this.#nextNeighbour + 1) % this.#neighbours.length;
     const neighbour = this.#neighbours[this.#nextNeighbour];
     const fairShare = this.#shard.eviction.evictableBytes * IMBALANCE_RATIO + IMBALANCE_BYTES;
-    return neighbour.eviction.evictableBytes > fairShare && this.#takeFrom(neighbour);
+    return neighbour.eviction.evictableBytes > fairShare && this.#takeFrom(neighbour, inBulk);
   }
 
   #takeFromAny(): boolean {
@@ -157,11 +208,11 @@ export class Reclaimer {
   }
 
   /** Only tries the neighbour's lock: we hold ours, and waiting out of order could deadlock. */
-  #takeFrom(neighbour: Shard): boolean {
+  #takeFrom(neighbour: Shard, inBulk = false): boolean {
     if (!neighbour.tryLock()) return false;
     const { slabs, reclaimer } = neighbour;
     let canGiveMore = true;
-    while (slabs.sparePages === 0 && canGiveMore) canGiveMore = reclaimer.#tidy() || reclaimer.#evict();
+    while (slabs.sparePages === 0 && canGiveMore) canGiveMore = reclaimer.#tidy() || reclaimer.#evict(inBulk);
     const gained = slabs.sparePages > 0;
     if (gained) this.#shard.slabs.addSparePage(slabs.takeSparePage());
     neighbour.unlock();
@@ -177,7 +228,7 @@ export class Reclaimer {
 
   #itemMoved(from: number, item: Item): void {
     const { index } = this.#shard;
-    index.point(index.slotOf(item.hash(this.#context.memory.hashSeed), from), item.address, tierOf(item));
+    index.point(index.slotOf(hashes[this.#itemsMoved++], from), item.address, tierOf(item));
     if (item.has(Mark.Chained)) followMove(this.#arena, item.firstPiece, item.address);
     if (item.type !== ItemType.Bytes) this.#context.collections?.moved(this.#shard, from, item.address);
   }

@@ -118,12 +118,13 @@ export class Slabs {
   }
 
   /** Gains a spare page, if some class can do without one, by moving its chunks into that class's other pages. */
-  compact(moved: (from: number, to: number) => void): boolean {
+  compact(chosen: (page: number) => void, moved: (from: number, to: number) => void): boolean {
     const words = this.#words;
     if (words[this.#state + Field.LooseClasses] === 0) return false;
     let sizeClass = 0;
     while (words[this.#classAt(sizeClass) + ClassField.FreeChunks] < CHUNKS_PER_PAGE[sizeClass]) sizeClass++;
     const page = this.#emptiestPage(sizeClass);
+    chosen(page);
     this.#unlink(sizeClass, page);
     const { region } = this.#arena;
     const bytes = CHUNK_BYTES[sizeClass];
@@ -137,6 +138,18 @@ export class Slabs {
     }
     this.#closePage(sizeClass, page);
     return true;
+  }
+
+  /** Puts the addresses of a page's items in `items`, and returns how many. */
+  itemsIn(page: number, items: Int32Array): number {
+    const words = this.#words;
+    const bytes = CHUNK_BYTES[this.classOfChunk(page)];
+    const end = page + words[this.#arena.recordOf(page) + PageField.Untouched];
+    let count = 0;
+    for (let chunk = page; chunk < end; chunk += bytes) {
+      if ((words[chunk >> 2] & ChunkKind.Mask) === ChunkKind.Item) items[count++] = chunk;
+    }
+    return count;
   }
 
   usage(sizeClass: number): ClassUsage {

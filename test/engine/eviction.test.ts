@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { Mark } from '../../src/engine/item.js';
 import { statisticsOf } from '../../src/engine/statistics.js';
 import { seededRandom } from '../support/random.js';
 import { MB, TestEngine } from './support.js';
@@ -99,5 +100,44 @@ describe('eviction', () => {
     const fresh = Array.from({ length: 2000 }, (_, index) => `new${index}`);
     const misses = Array.from({ length: 12 }, () => missesOf(fresh, lookAside(cache, Buffer.alloc(3000))));
     expect(misses.at(-1)).toBeLessThan(fresh.length * 0.1);
+  });
+
+  it('prefers many small items to a large one that is asked for as often', () => {
+    const cache = new TestEngine(2 * MB);
+    const [small, large] = [lookAside(cache, Buffer.alloc(50)), lookAside(cache, Buffer.alloc(1500))];
+    const random = seededRandom(2);
+    let lateSmallMisses = 0;
+    for (let request = 0; request < 90_000; request++) {
+      const id = Math.floor(random() * 10_000);
+      if (id % 4 === 0) large(`${id}`);
+      else if (!small(`${id}`) && request >= 60_000) lateSmallMisses++;
+    }
+    // A policy that is blind to size holds under half of the keys, and misses over 11,000 of these.
+    expect(lateSmallMisses).toBeLessThan(2000);
+  });
+
+  it('makes room for a long value from unread items, and spares their read and pinned neighbours', () => {
+    const cache = new TestEngine(4 * MB);
+    const tiny = Buffer.alloc(20);
+    const kept = Array.from({ length: 5000 }, (_, index) => `k${index + 100_000}`);
+    for (const [index, key] of kept.entries()) {
+      cache.put(key, tiny, { marks: index % 2 ? Mark.Pinned : Mark.None });
+      if (index % 2 === 0) cache.get(key);
+      for (let filler = 0; filler < 16; filler++) cache.put(`f${index * 16 + filler + 100_000}`, tiny);
+    }
+    const long = Buffer.alloc(MB, 'long');
+    cache.put('long', long);
+    expect(cache.get('long')?.value.equals(long)).toBe(true);
+    expect(kept.filter((key) => cache.get(key) === undefined)).toEqual([]);
+  });
+
+  it('reclaims short-lived items before it evicts any other', () => {
+    const cache = new TestEngine(2 * MB);
+    const lasting = Array.from({ length: 3000 }, (_, index) => `lasting${index}`);
+    for (const key of lasting) cache.put(key, VALUE);
+    for (let index = 0; index < 30_000; index++) {
+      cache.put(`brief${index}`, VALUE, { expiresAt: ++cache.engine.now + 2000 });
+    }
+    expect(lasting.filter((key) => cache.get(key) === undefined)).toEqual([]);
   });
 });

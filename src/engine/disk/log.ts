@@ -1,4 +1,4 @@
-import { fsyncSync, read, write } from 'node:fs';
+import { read, write } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
@@ -120,7 +120,7 @@ export class DiskLog {
     return isIntact ? record : undefined;
   }
 
-  /** Puts all that was appended on the disk. Nothing may be appended meanwhile. */
+  /** Writes out the buffer. It does not sync: a record that a power cut loses fails its checksum. */
   async drain(): Promise<void> {
     while (this.#unflushedBytes > 0) {
       this.#lock.acquire();
@@ -128,7 +128,6 @@ export class DiskLog {
       this.#lock.release();
       await (writes ? this.#flush() : sleep(1));
     }
-    fsyncSync(this.#memory.descriptor);
   }
 
   #checksum(record: Region, end: number): number {
