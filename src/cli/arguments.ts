@@ -1,5 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 
+export const LOOPBACK_ADDRESS = /^(::1$|(::ffff:)?127\.)/;
+
 export function integerBetween(min: number, max: number): (text: string) => number {
   return (text) => {
     if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);

@@ -2,9 +2,11 @@
 import { Command } from 'commander';
 import { MemleaseError } from '../core/errors.js';
 import { addCheckCommand } from './check.js';
+import { readFlagsFromEnvironment } from './environment.js';
 import { addRouteCommand } from './route.js';
 import { addServeCommand } from './serve.js';
 import { addTailCommand } from './tail.js';
+import { addTopCommand } from './top.js';
 import { VERSION } from './version.js';
 
 const oneLine = (text: string): string =>
@@ -23,6 +25,8 @@ addServeCommand(program);
 addRouteCommand(program);
 addCheckCommand(program);
 addTailCommand(program);
+addTopCommand(program);
+readFlagsFromEnvironment(program);
 
 try {
   await program.parseAsync();

@@ -4,10 +4,11 @@ import { type Command, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import type { RoutedTopology } from '../router/routed-topology.js';
 import { commaList, hostName, integerBetween } from './arguments.js';
+import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 
-interface RouteOptions {
+interface RouteOptions extends DashboardOptions {
   listen: string;
   port: number;
   cache?: string[];
@@ -21,7 +22,7 @@ interface RouteOptions {
 
 export function addRouteCommand(program: Command): void {
   const config = new Option('--config <file>', 'a topology file, read again on SIGHUP');
-  program
+  const command = program
     .command('route')
     .description('run a proxy in front of memcached or Redis servers, which speaks their protocol')
     .option('-l, --listen <host>', 'the address to listen on', hostName, '127.0.0.1')
@@ -32,17 +33,20 @@ export function addRouteCommand(program: Command): void {
     .addOption(config.conflicts(['cache', 'gutter', 'placement']))
     .option('--region <name>', 'the region of the file that this router runs in')
     .option('--cluster <name>', 'the cluster of the file that this router reads')
-    .option('--spool <folder>', 'where undelivered deletes are kept (default: under ~/.local/state/memlease)')
-    .action(route);
+    .option('--spool <folder>', 'where undelivered deletes are kept (default: under ~/.local/state/memlease)');
+  addDashboardOptions(command).action(route);
 }
 
 async function route(options: RouteOptions): Promise<void> {
   const { listen, port } = options;
-  const [{ Router }, { pino }] = await Promise.all([import('../router/router.js'), import('pino')]);
-  const log = pino({ base: undefined, timestamp: pino.stdTimeFunctions.isoTime }, process.stderr);
+  const [{ Router }, { openJsonLog }] = await Promise.all([import('../router/router.js'), import('../core/log.js')]);
+  const log = openJsonLog('route');
   const topology = await readTopology(options);
   const spoolFolder = options.spool ?? defaultSpool(options);
-  const starting = Router.start({ host: listen, port, topology, spoolFolder, version: VERSION, log });
+  const showDashboard = await openDashboard(options, (message) => log.warn(message));
+  const monitoring = showDashboard && (await import('../router/source.js'));
+  const meter = monitoring && new monitoring.Meter();
+  const starting = Router.start({ host: listen, port, topology, spoolFolder, version: VERSION, log, meter });
 
   // Before the port opens, so that whoever has seen it open can count on both.
   stopOnSignal(async () => (await starting).stop());
@@ -54,9 +58,11 @@ async function route(options: RouteOptions): Promise<void> {
       .catch((error) => log.error({ cause: messageOf(error) }, 'reload refused; the old topology stays'));
   });
 
-  await starting;
+  const router = await starting;
   const host = listen.includes(':') ? `[${listen}]` : listen;
-  console.log(`memlease ${VERSION} is routing ${topology.kind}://${host}:${port} (spool in ${spoolFolder})`);
+  const url = `${topology.kind}://${host}:${port}`;
+  console.log(`memlease ${VERSION} is routing ${url} (spool in ${spoolFolder})`);
+  if (meter) showDashboard(monitoring.routerSource(router, meter, url));
 }
 
 async function readTopology(options: RouteOptions, kind?: RoutedTopology['kind']): Promise<RoutedTopology> {

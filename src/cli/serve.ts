@@ -1,6 +1,7 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { messageOf } from '../core/errors.js';
+import { addDashboardOptions, openDashboard } from './dashboard.js';
 import { addServeOptions, invalid, type ServeOptions } from './serve/options.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
@@ -9,27 +10,31 @@ export function addServeCommand(program: Command): void {
   const command = program
     .command('serve')
     .description("run a cache server that speaks memcached's protocols, and Redis's");
-  addServeOptions(command).action(serve);
+  addDashboardOptions(addServeOptions(command)).action(serve);
 }
 
 async function serve(options: ServeOptions): Promise<void> {
-  const [{ startServer }, { urlOf }, { becomeUser }, { settingsOf }, { noticesOf }] = await Promise.all([
+  const [{ startServer }, { urlOf }, { becomeUser }, { settingsOf }, { noticesOf }, { logLine }] = await Promise.all([
     import('../server/server.js'),
     import('../server/endpoints.js'),
     import('./serve/user.js'),
     import('./serve/settings.js'),
     import('./serve/notices.js'),
+    import('../server/log.js'),
   ]);
   const settings = settingsOf(options, process.env);
   if (options.user !== undefined) becomeUser(options.user);
+  const warn = (message: string): void => logLine('warn', message);
+  const showDashboard = await openDashboard(options, warn, settings.accounts);
   const starting = startServer(settings);
   // Before the port opens, so that whoever has seen it open can count on a clean stop.
   stopOnSignal(async () => (await starting).stop());
-  const { endpoints } = await starting;
+  const { endpoints, source } = await starting;
   if (options.pidfile !== undefined) keepPidFile(options.pidfile);
-  for (const notice of noticesOf(options, { ...settings, endpoints })) console.error(`memlease: ${notice}`);
+  for (const notice of noticesOf(options, { ...settings, endpoints })) warn(notice);
   const resources = `${options.memoryLimit} MB, ${options.threads} ${options.threads === 1 ? 'thread' : 'threads'}`;
   console.log(`memlease ${VERSION} is serving ${endpoints.map(urlOf).join(', ')} (${resources})`);
+  if (source !== undefined) showDashboard?.(source);
 }
 
 function keepPidFile(path: string): void {

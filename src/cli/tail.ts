@@ -2,9 +2,10 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import type { TopologyOptions } from '../routing/topology.js';
 import { commaList } from './arguments.js';
+import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
 
-interface TailOptions {
+interface TailOptions extends DashboardOptions {
   database: string;
   cache?: string[];
   gutter?: string[];
@@ -20,10 +21,10 @@ interface TailOptions {
 
 export function addTailCommand(program: Command): void {
   const database = new Option('--database <url>', 'postgres://, mysql:// or mariadb://');
-  program
+  const command = program
     .command('tail')
     .description("follow a database's commit log, and drop the cached results that each commit changes")
-    .addOption(database.env('MEMLEASE_DATABASE').makeOptionMandatory())
+    .addOption(database.makeOptionMandatory())
     .option('--cache <urls>', "the application's cache servers, separated by commas", commaList)
     .option('--gutter <urls>', 'its gutter servers', commaList)
     .option('--namespace <name>', 'its namespace, if it sets one')
@@ -39,8 +40,8 @@ export function addTailCommand(program: Command): void {
     .option('--setup', 'prepare the database and exit')
     .option('--column <table.column>', 'with --setup: more columns to invalidate by', commaList)
     .addOption(new Option('--undo', 'with --setup: remove what it added').conflicts('column'))
-    .option('--dry-run', 'with --setup: print its SQL and change nothing')
-    .action((options: TailOptions) => (options.setup ? setUp(options) : tail(options)));
+    .option('--dry-run', 'with --setup: print its SQL and change nothing');
+  addDashboardOptions(command).action((options: TailOptions) => (options.setup ? setUp(options) : tail(options)));
 }
 
 function tailerName(text: string): string {
@@ -81,17 +82,19 @@ async function tail(options: TailOptions): Promise<void> {
   if (column || undo || dryRun)
     throw new MemleaseError('INVALID_OPTION', '--column, --undo and --dry-run go with --setup');
   const topology = await topologyOf(options);
-  const [{ pino }, { createCache }, { tailableFor }, { Tail }] = await Promise.all([
-    import('pino'),
+  const [{ openJsonLog }, { createCache }, { tailableFor }, { Tail }] = await Promise.all([
+    import('../core/log.js'),
     import('../client/create-cache.js'),
     import('../sql/tail/databases.js'),
     import('../sql/tail/tail.js'),
   ]);
-  const logger = pino({ name: 'memlease tail' });
+  const logger = openJsonLog('tail');
   const warn = (message: string): void => logger.warn(message);
+  const showDashboard = await openDashboard(options, warn);
   const log = (await tailableFor(url)).commitLog({ url, name, warn });
   const cache = createCache({ ...topology, remoteMarkers: false, onProblem: ({ message }) => warn(message) });
   const follower = new Tail(log, cache, logger);
+  if (showDashboard) showDashboard((await import('../sql/tail/source.js')).tailSource(follower, cache, url));
   const running = follower.run().finally(() => cache.close());
   stopOnSignal(async () => {
     follower.stop();

@@ -1,6 +1,7 @@
 import type { Item } from './item.js';
 import type { Key } from './key.js';
 import type { EngineMemory } from './memory.js';
+import type { Observer } from './observer.js';
 import type { Shard } from './shard.js';
 
 export const enum Mutation {
@@ -49,4 +50,5 @@ export interface EngineContext {
   readonly onMutation: MutationHook | undefined;
   readonly collections: Collections | undefined;
   readonly overflow: Overflow | undefined;
+  readonly observer: Observer | undefined;
 }

@@ -5,6 +5,7 @@ import { Tier } from './hash-index.js';
 import { Item } from './item.js';
 import { hashBytes, type Key, Keys, seedOfSpace } from './key.js';
 import { type EngineMemory, monotonicTime } from './memory.js';
+import type { Observer } from './observer.js';
 import { Shard } from './shard.js';
 
 /** A scan's cursor is a shard's number times this, plus a bucket's. */
@@ -17,6 +18,7 @@ export class Engine implements EngineContext {
   readonly shards: readonly Shard[];
   now = 0;
   onMutation: MutationHook | undefined = undefined;
+  observer: Observer | undefined = undefined;
   collections: Collections | undefined = undefined;
   overflow: Overflow | undefined = undefined;
   /** `performance.now()` is the cheapest clock, but each thread may count it from a different moment. */
@@ -73,6 +75,7 @@ export class Engine implements EngineContext {
   flush(space: number): void {
     this.withLocks(this.shards, () => {
       for (const shard of this.shards) shard.flush(space);
+      this.observer?.flushed(space);
     });
   }
 

@@ -8,6 +8,7 @@ import { headBytes, Item, ItemType, inlineBytes, Mark, shapeOf } from './item.js
 import type { Key } from './key.js';
 import { Ledger, Tally } from './ledger.js';
 import { Lock } from './lock.js';
+import { KeyEvent } from './observer.js';
 import { freePieces, piecesFor, writePieces } from './pieces.js';
 import { Reclaimer } from './reclaimer.js';
 import { sizeClassOf } from './size-classes.js';
@@ -138,6 +139,7 @@ export class Shard {
     if (item === undefined) return undefined;
     item.version = this.ledger.nextVersion(this.#context.now);
     this.ledger.tally(Tally.Stored);
+    if (draft.type === ItemType.Bytes) this.#context.observer?.stored(key, item);
     this.report(Mutation.Stored, item);
     return item;
   }
@@ -320,6 +322,7 @@ export class Shard {
     if (reason === Mutation.Deleted) return;
     const expired = reason === Mutation.Expired;
     this.ledger.tally(expired ? Tally.Expired : Tally.Evicted);
+    this.#context.observer?.dropped(item, expired ? KeyEvent.Expiry : KeyEvent.Eviction);
     if (!item.wasRead) this.ledger.tally(expired ? Tally.ExpiredUnread : Tally.EvictedUnread);
   }
 }

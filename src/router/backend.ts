@@ -2,16 +2,19 @@ import { Output } from '../protocol/output.js';
 import type { Server } from '../routing/server.js';
 import type { Batch, ServerLink } from './batch.js';
 import type { Dialect } from './dialect.js';
+import type { Meter } from './meter.js';
 
 /** One server as the router uses it: routing's view of its health, and the one connection that all clients share. */
 export class Backend {
   readonly server: Server;
   readonly #link: ServerLink;
   readonly #dialect: Dialect;
+  readonly #meter: Meter | undefined;
   readonly #output = new Output();
   #open: Batch | undefined = undefined;
 
-  constructor(server: Server, link: ServerLink, dialect: Dialect) {
+  constructor(server: Server, link: ServerLink, dialect: Dialect, meter: Meter | undefined) {
+    this.#meter = meter;
     this.server = server;
     this.#link = link;
     this.#dialect = dialect;
@@ -28,7 +31,7 @@ export class Backend {
   readonly #send = (): void => {
     const batch = this.#open as Batch;
     this.#open = undefined;
-    batch.send(this.#markDown);
+    batch.send(this.#markDown, this.#meter);
   };
 
   readonly #markDown = (cause: Error): void => this.server.markDown(cause);

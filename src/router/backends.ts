@@ -14,6 +14,7 @@ import type { ServerLink } from './batch.js';
 import type { Dialect } from './dialect.js';
 import { FlushingStore } from './flushing-store.js';
 import type { Gate } from './gate.js';
+import type { Meter } from './meter.js';
 import type { PastLayouts } from './past-layouts.js';
 
 const HEARTBEAT_MS = 2000;
@@ -24,6 +25,7 @@ export interface Surroundings {
   readonly past: PastLayouts;
   readonly gate: Gate;
   readonly log: Logger;
+  readonly meter: Meter | undefined;
 }
 
 /** Opens the servers of one topology after another. A connection outlives a reload, and so do the leases on it. */
@@ -47,7 +49,7 @@ export class Backends {
 
   /** Call with no request in flight. It resolves when each server is fit to be read, or is marked down. */
   async open(topology: Topology): Promise<{ fleet: Fleet; byServer: Map<Server, Backend> }> {
-    const { dialect, past } = this.#surroundings;
+    const { dialect, past, meter } = this.#surroundings;
     const wereDown = this.#fleet?.servers.filter(({ health }) => health !== 'up').map(({ address }) => address.label);
     await this.#closeFleet();
     const fleet = this.#openFleet(topology);
@@ -65,7 +67,9 @@ export class Backends {
     const links = fleet.servers.map(({ address }) => this.#linkTo(address, topology));
     this.#closeLinksBut(links);
     for (const link of links) greet(link);
-    const byServer = new Map(fleet.servers.map((server, at) => [server, new Backend(server, links[at], dialect)]));
+    const byServer = new Map(
+      fleet.servers.map((server, at) => [server, new Backend(server, links[at], dialect, meter)]),
+    );
     return { fleet, byServer };
   }
 

@@ -2,6 +2,7 @@ import { Region } from '../core/region.js';
 import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
 import type { Output } from '../protocol/output.js';
 import type { Connection } from '../transport/connection.js';
+import type { Meter } from './meter.js';
 import { NOTHING, Replies, Slice } from './replies.js';
 import { keep } from './slab.js';
 
@@ -46,6 +47,8 @@ export abstract class Batch implements ReplyParser<void> {
   readonly #groups: number[] = [];
   readonly #handlers: { slot: number; handle: ReplyHandler }[] = [];
   #connection: Connection | undefined = undefined;
+  #meter: Meter | undefined = undefined;
+  #sentAt = 0;
   #openKeys = 0;
   #parsedGroups = 0;
   #parsedSlots = 0;
@@ -92,7 +95,9 @@ export abstract class Batch implements ReplyParser<void> {
   }
 
   /** Nothing is ever sent twice. `failed` runs before any handler hears of the error. */
-  send(failed: (error: Error) => void): void {
+  send(failed: (error: Error) => void, meter: Meter | undefined): void {
+    this.#meter = meter;
+    if (meter !== undefined) this.#sentAt = performance.now();
     const { output } = this;
     this.#closeRead();
     const request = keep(output.region, 0, output.length);
@@ -144,8 +149,24 @@ export abstract class Batch implements ReplyParser<void> {
     this.#openKeys = 0;
   }
 
+  /** A key's reply is a hit if it is longer than a miss. */
+  #report(meter: Meter): void {
+    const { bounds } = this.replies;
+    const missBytes = this.miss.end - this.miss.start;
+    let slot = 0;
+    let keys = 0;
+    let hits = 0;
+    for (const group of this.#groups) {
+      for (let key = slot; key < slot + group; key++) if (bounds[key * 2 + 1] - bounds[key * 2] > missBytes) hits++;
+      keys += group;
+      slot += Math.max(group, 1);
+    }
+    meter.record(keys, hits, slot - keys, performance.now() - this.#sentAt);
+  }
+
   #succeed(): void {
     const { bounds } = this.replies;
+    if (this.#meter !== undefined) this.#report(this.#meter);
     const { region, start } = this.#reply;
     for (const { slot, handle } of this.#handlers) {
       handle(new Slice(region, start + bounds[slot * 2], start + bounds[slot * 2 + 1]));
@@ -158,6 +179,7 @@ export abstract class Batch implements ReplyParser<void> {
     const { miss } = this;
     bounds.length = 0;
     for (let slot = 0; slot < this.slots; slot++) bounds.push(0, miss.end - miss.start);
+    if (this.#meter !== undefined) this.#report(this.#meter);
     for (const { handle } of this.#handlers) handle(error);
     this.replies.complete(miss);
   }

@@ -13,6 +13,7 @@ import type { Dialect, Front } from './dialect.js';
 import { Dispatcher } from './dispatcher.js';
 import { Gate } from './gate.js';
 import { memcachedDialect } from './memcached/dialect.js';
+import type { Meter } from './meter.js';
 import { PastLayouts } from './past-layouts.js';
 import { redisDialect } from './resp/dialect.js';
 import type { RoutedTopology } from './routed-topology.js';
@@ -24,6 +25,7 @@ export interface RouterSettings {
   readonly spoolFolder: string;
   readonly version: string;
   readonly log: Logger;
+  readonly meter?: Meter;
 }
 
 /** The proxy: one thread, one port, one protocol. */
@@ -61,11 +63,11 @@ export class Router implements ConnectionHost, Front {
 
   /** The port opens once each server is fit to be read or is marked down. */
   static async start(settings: RouterSettings): Promise<Router> {
-    const { host, port, topology, spoolFolder, log } = settings;
+    const { host, port, topology, spoolFolder, log, meter } = settings;
     const { handle } = await bindPort(host, port);
     const spool = await Spool.open(spoolFolder);
     const past = await PastLayouts.open(spoolFolder);
-    const surroundings = { dialect: dialectOf(topology), spool, past, gate: new Gate(), log };
+    const surroundings = { dialect: dialectOf(topology), spool, past, gate: new Gate(), log, meter };
     const backends = new Backends(surroundings);
     const router = new Router(settings, surroundings, backends, await openDispatcher(topology, backends));
     await Listener.open(handle, router.#input.bytes, (socket, descriptor) => router.#accept(socket, descriptor)).catch(

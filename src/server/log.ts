@@ -1,6 +1,5 @@
-import { writeSync } from 'node:fs';
-
-const STANDARD_ERROR = 2;
+import type { Logger } from 'pino';
+import { openJsonLog } from '../core/log.js';
 
 /** The number of `-v` flags from which a line is written. */
 export const enum Level {
@@ -11,14 +10,20 @@ export const enum Level {
 
 export type Log = (level: Level, message: string) => void;
 
-/** Writes past `console`, whose lines a worker has to send through the main thread. */
+let logger: Logger | undefined;
+
 export function openLog(verbosity: number): Log {
   return (level, message) => {
-    if (level > verbosity) return;
-    try {
-      writeSync(STANDARD_ERROR, `memlease: ${message}\n`);
-    } catch {
-      // A full or closed log must not stop the cache.
-    }
+    if (level <= verbosity) logLine(level === Level.Connection ? 'info' : 'warn', message);
   };
+}
+
+/** Writes a line at any verbosity. */
+export function logLine(severity: 'info' | 'warn', message: string): void {
+  try {
+    logger ??= openJsonLog('serve');
+    logger[severity](message);
+  } catch {
+    // Loading the logger takes descriptors, and having none left must not stop the cache.
+  }
 }

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Worker } from 'node:worker_threads';
+import type { Source } from '../dashboard/source.js';
 import { listenError } from '../transport/inbound/listener.js';
 import { Counters } from './counters.js';
 import { type Binding, bind } from './endpoints.js';
@@ -21,6 +22,8 @@ const INLINING_FLAGS = '--max-inlined-bytecode-size-cumulative=5000 --max-inline
 
 export interface Server {
   readonly endpoints: readonly Endpoint[];
+  /** For a dashboard, if it keeps statistics. */
+  readonly source: Source | undefined;
   /** Closes every connection. The caller must then end the process, which alone frees the port. */
   stop(): Promise<void>;
 }
@@ -31,7 +34,9 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   const bindings: Binding[] = [];
   for (const endpoint of requested.endpoints) bindings.push(await bind(endpoint, requested.socketMode));
   const settings = { ...requested, endpoints: bindings.map(({ endpoint }) => endpoint) };
-  const shared = createSharedState(settings);
+  const sampling = settings.keepsStatistics ? await import('./statistics/source.js') : undefined;
+  const statistics = sampling?.allocateStatistics(settings.threads);
+  const shared = { ...createSharedState(settings), statistics };
 
   const main = new ServerThread(shared, 0);
   const sockets = bindings.flatMap(({ endpoint, handle }) => (handle ? [{ endpoint, fd: handle.fd }] : []));
@@ -50,6 +55,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
 
   return {
     endpoints: settings.endpoints,
+    source: statistics && sampling?.serverSource(main, statistics),
     async stop() {
       main.stop();
       await order('stop');

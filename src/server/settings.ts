@@ -3,6 +3,7 @@ import type { EngineMemory } from '../engine/memory.js';
 import type { TlsSettings } from '../transport/inbound/tls.js';
 import type { Account } from './accounts.js';
 import type { RespSettings, RespShared } from './resp/shared.js';
+import type { StatisticsMemory } from './statistics/memory.js';
 
 /** Where the server listens, and what it speaks there. */
 export interface Endpoint {
@@ -38,6 +39,8 @@ export interface ServerSettings {
   readonly allows: Readonly<Record<'flush' | 'dump' | 'watch' | 'shutdown', boolean>>;
   readonly resp: RespSettings | undefined;
   readonly verbosity: number;
+  /** Whether to sample keys for a dashboard. */
+  readonly keepsStatistics: boolean;
   /** The package's version. */
   readonly version: string;
 }
@@ -49,6 +52,7 @@ export interface SharedState {
   readonly disk: DiskMemory | undefined;
   readonly resp: RespShared | undefined;
   readonly counters: SharedArrayBuffer;
+  readonly statistics?: StatisticsMemory;
   readonly flushes: SharedArrayBuffer;
   readonly leaseTimes: SharedArrayBuffer;
 }

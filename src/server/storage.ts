@@ -5,12 +5,12 @@ import { Engine } from '../engine/engine.js';
 import { Mark } from '../engine/item.js';
 import { createEngineMemory, type EngineMemory } from '../engine/memory.js';
 import { SavedCache, saveCache } from '../engine/restart.js';
-import { Level, openLog } from './log.js';
+import { logLine } from './log.js';
 import { isFlushPending } from './memcached/flusher.js';
 import type { ServerSettings, SharedState } from './settings.js';
 
 export function tell(message: string): void {
-  openLog(Level.Always)(Level.Always, message);
+  logLine('warn', message);
 }
 
 /** The engine's memory and the disk tier, holding what the last clean stop saved. Call it once the ports are bound. */
@@ -23,7 +23,7 @@ export function openStorage(settings: ServerSettings): { memory: EngineMemory; d
   const disk = diskSettings && openDisk(diskSettings, shards, saved?.diskHistoryFor(memory, diskSettings), tell);
   // This handle has no disk tier, so the items that it stores keep their copies on disk, which are still right.
   const items = saved?.loadInto(new Engine(memory), disk, settings.evicts ? Mark.None : Mark.Pinned);
-  if (items !== undefined) tell(`loaded ${items} items from ${restartFile}`);
+  if (items !== undefined) logLine('info', `loaded ${items} items from ${restartFile}`);
   return { memory, disk };
 }
 

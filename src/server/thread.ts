@@ -20,6 +20,7 @@ import { Level, type Log, openLog } from './log.js';
 import { DiskGate } from './memcached/disk-gate.js';
 import { MemcachedFrontend } from './memcached/frontend.js';
 import type { Endpoint, SharedState } from './settings.js';
+import type { Probe } from './statistics/probe.js';
 import { tell } from './storage.js';
 
 /** One of a server's threads, the main one included: its handle on the engine, its listeners and its connections. */
@@ -42,11 +43,14 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   readonly #tls: TlsTerminator | undefined;
   readonly #listeners: Listener[] = [];
   readonly #datagramSockets: DatagramSocket[] = [];
+  readonly #number: number;
+  #probe: Probe | undefined;
   #isStopping = false;
 
   constructor(shared: SharedState, number: number) {
     const { settings, memory } = shared;
     this.shared = shared;
+    this.#number = number;
     this.engine = new Engine(memory);
     this.disk = shared.disk && new DiskGate(this.engine, new DiskTier(this.engine, shared.disk, tell));
     this.counters = new Counters(shared.counters, number);
@@ -63,6 +67,11 @@ export class ServerThread implements ConnectionHost, ThreadContext {
 
   /** Loads what only some servers need. Every thread must be through this before any listens. */
   async prepare(): Promise<void> {
+    if (this.shared.statistics !== undefined) {
+      const { Probe } = await import('./statistics/probe.js');
+      this.#probe = new Probe(this.shared.statistics, this.#number, this.engine);
+      this.engine.observer = this.#probe;
+    }
     if (this.shared.resp === undefined) return;
     const { RespFrontend } = await import('./resp/frontend.js');
     this.#frontends.resp = new RespFrontend(this, this.shared.resp);
@@ -75,10 +84,11 @@ export class ServerThread implements ConnectionHost, ThreadContext {
     const accept = (accepted: Socket, descriptor: number): ((length: number) => void) => {
       const connection = new Connection(accepted, descriptor, this, openSession);
       const record = this.#clients.register(accepted, endpoint);
-      return (length) => {
+      const receive = (length: number): void => {
         connection.receive(this.#input, length);
         record.heardAt = this.engine.now;
       };
+      return this.#probe?.timing(receive) ?? receive;
     };
     const listener = await Listener.open(socket, this.#input.bytes, accept, {
       backlog: this.shared.settings.backlog,

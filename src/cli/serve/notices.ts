@@ -1,9 +1,8 @@
 import { urlOf } from '../../server/endpoints.js';
 import type { Endpoint, ServerSettings } from '../../server/settings.js';
+import { LOOPBACK_ADDRESS } from '../arguments.js';
 import { needlessAmong } from './extended.js';
 import { NEEDLESS_FLAGS, type ServeOptions } from './options.js';
-
-const LOOPBACK = /^(::1$|(::ffff:)?127\.)/;
 
 /** What someone who has started the server should know. The endpoints must be bound, so that hosts are addresses. */
 export function noticesOf(options: ServeOptions, settings: ServerSettings): string[] {
@@ -21,6 +20,6 @@ export function noticesOf(options: ServeOptions, settings: ServerSettings): stri
 }
 
 function isOpenToStrangers({ transport, address }: Endpoint, { accounts, tls }: ServerSettings): boolean {
-  if (transport === 'unix' || LOOPBACK.test(address) || accounts.length > 0) return false;
+  if (transport === 'unix' || LOOPBACK_ADDRESS.test(address) || accounts.length > 0) return false;
   return transport !== 'tls' || tls?.clientCertificates !== 'required';
 }

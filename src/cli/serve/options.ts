@@ -4,13 +4,14 @@ import { MemleaseError } from '../../core/errors.js';
 import { parseDuration } from '../../core/units.js';
 import { POLICIES } from '../../server/resp/shared.js';
 import { integerBetween } from '../arguments.js';
+import type { DashboardOptions } from '../dashboard.js';
 
 export const MEGABYTE = 2 ** 20;
 
 /** Threads share a port through its descriptor, which sockets on Windows do not have. */
 const MAX_THREADS = process.platform === 'win32' ? 1 : 64;
 
-export interface ServeOptions {
+export interface ServeOptions extends DashboardOptions {
   listen?: string[];
   port: number;
   udpPort: number;
@@ -61,7 +62,7 @@ const REFUSED_FLAGS: readonly [Option, string][] = [
   [new Option('-d, --daemon'), 'leave it out, and run the server under a service manager'],
   [new Option('-k, --lock-memory'), 'Node cannot lock memory; turn swap off for the service instead'],
   [new Option('-C, --disable-cas'), 'leases need CAS values, and they take no room of their own here'],
-  [new Option('-D <delimiter>'), 'there are no statistics by prefix'],
+  [new Option('-D <delimiter>'), 'statistics by prefix are on --http-port, and find their own delimiter'],
   [new Option('-N, --napi_ids <count>'), 'connections go to the thread that has the fewest'],
 ];
 

@@ -46,6 +46,7 @@ export function settingsOf(options: ServeOptions, environment: NodeJS.ProcessEnv
     },
     resp: respSettingsOf(options),
     verbosity: options.verbose ?? 0,
+    keepsStatistics: options.httpPort !== undefined,
     version: VERSION,
   };
 }

@@ -68,6 +68,7 @@ export class BinaryService {
         at = request.end;
         if (!peer.mayContinue()) return at;
       }
+      this.#stage.finish(requests, count);
     }
     return at;
   }

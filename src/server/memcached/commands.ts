@@ -2,8 +2,9 @@ import { copyBytes, Region } from '../../core/region.js';
 import { Mutation } from '../../engine/context.js';
 import { Draft, draftOf } from '../../engine/draft.js';
 import type { Engine } from '../../engine/engine.js';
-import { type Item, Mark } from '../../engine/item.js';
+import { type Item, Mark, Version } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
+import { KeyEvent } from '../../engine/observer.js';
 import type { Shard } from '../../engine/shard.js';
 import { parseUnsigned64 } from '../../protocol/memcached/line.js';
 import { Outcome } from '../../protocol/memcached/replies.js';
@@ -50,6 +51,7 @@ export class CacheCommands {
   get(key: Key, writer: HitWriter): boolean {
     const isHit = this.#engine.shardOf(key).read(key, writer) && writer.hasWritten;
     this.#counters.add(isHit ? Counter.GetHits : Counter.GetMisses);
+    this.#engine.observer?.read(key, isHit && !writer.showedLease);
     return isHit;
   }
 
@@ -64,6 +66,7 @@ export class CacheCommands {
     }
     shard.unlock();
     this.#counters.add(item === undefined ? Counter.TouchMisses : Counter.TouchHits);
+    if (writer !== undefined) this.#engine.observer?.read(key, item !== undefined);
     return item === undefined ? Outcome.NotFound : Outcome.Done;
   }
 
@@ -83,6 +86,7 @@ export class CacheCommands {
     shard.unlock();
     this.#counters.add(outcome === Outcome.Done ? Counter.DeleteHits : Counter.DeleteMisses);
     this.invalidations.deleted(key);
+    if (outcome !== Outcome.Exists) this.#engine.observer?.deleted(key);
     return outcome;
   }
 
@@ -135,6 +139,7 @@ export class CacheCommands {
   }
 
   #swap(request: Request, key: Key, shard: Shard, item: Item | undefined): Outcome {
+    if (this.#engine.observer !== undefined && !renewsLease(request)) this.#observeFill(request, key, item);
     if (item === undefined) {
       this.#counters.add(Counter.CasMisses);
       return Outcome.NotFound;
@@ -150,6 +155,14 @@ export class CacheCommands {
     }
     this.#counters.add(Counter.CasHits);
     return this.#put(shard, key, this.#draft);
+  }
+
+  /** A placeholder was written when its lease was given, or last renewed. */
+  #observeFill(request: Request, key: Key, item: Item | undefined): void {
+    const { observer, now } = this.#engine;
+    if (item?.cas !== request.cas) observer?.leased(key, KeyEvent.RefusedFill, 0);
+    else if (item.has(Mark.Placeholder))
+      observer?.leased(key, KeyEvent.Load, Math.max(0, now - item.version / Version.PerMs));
   }
 
   #join(request: Request, key: Key, shard: Shard, item: Item | undefined): Outcome {

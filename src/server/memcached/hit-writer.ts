@@ -5,6 +5,8 @@ import type { Output } from '../../protocol/output.js';
 
 /** Writes the reply to a get that found an item, or nothing if the client must not see it. */
 export abstract class HitWriter implements ItemReader {
+  /** What it wrote is a lease, and no value. */
+  showedLease = false;
   protected readonly output: Output;
   protected request = new Request();
   #replyStart = 0;
@@ -19,6 +21,7 @@ export abstract class HitWriter implements ItemReader {
 
   for(request: Request): this {
     this.request = request;
+    this.showedLease = false;
     this.#replyStart = this.output.length;
     return this;
   }

@@ -3,6 +3,7 @@ import { Draft } from '../../engine/draft.js';
 import type { Engine } from '../../engine/engine.js';
 import { type Item, Mark } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
+import { KeyEvent } from '../../engine/observer.js';
 import type { ItemReader, Shard } from '../../engine/shard.js';
 import { Byte } from '../../protocol/memcached/line.js';
 import { Flag } from '../../protocol/memcached/meta.js';
@@ -52,6 +53,7 @@ export class MetaCommands implements ItemReader {
   #wasCreated = false;
   #isDueForRecache = false;
   #mayLease = true;
+  #showedLease = false;
 
   constructor(engine: Engine, commands: CacheCommands, counters: Counters, output: Output, leaseLimit: LeaseLimit) {
     this.#engine = engine;
@@ -65,6 +67,7 @@ export class MetaCommands implements ItemReader {
   get(request: Request, key: Key): void {
     this.#request = request;
     this.#replyStart = this.#output.length;
+    this.#showedLease = false;
     const shard = this.#engine.shardOf(key);
     const onlyReads = !request.has(Option.NewTtl | Option.Recache | Option.ReturnHistory | Option.NoBump);
     let isHit = onlyReads && shard.read(key, this);
@@ -76,6 +79,7 @@ export class MetaCommands implements ItemReader {
     }
     if (request.has(Option.NewTtl)) this.#counters.add(isHit ? Counter.TouchHits : Counter.TouchMisses);
     else this.#counters.add(isHit ? Counter.GetHits : Counter.GetMisses);
+    if (this.#engine.observer !== undefined) this.#observeGet(request, key, isHit);
     if (isHit || request.has(Option.Quiet)) return;
     this.#output.phrase(PHRASES.metaMiss);
     this.#writeFlags(request, Detail.Echo, undefined);
@@ -137,6 +141,14 @@ export class MetaCommands implements ItemReader {
     return Math.max(0, Math.floor((this.#engine.now - item.lastUsedAt) / 1000));
   }
 
+  /** A request for a lease alone follows a read that has been counted. */
+  #observeGet(request: Request, key: Key, isHit: boolean): void {
+    const { observer } = this.#engine;
+    const wantsLease = request.has(Option.Vivify);
+    if (!wantsLease || request.has(Option.ReturnValue)) observer?.read(key, isHit && !this.#showedLease);
+    if (wantsLease && this.#showedLease && !this.#wasCreated) observer?.leased(key, KeyEvent.LeaseWait, 0);
+  }
+
   #getLocked(request: Request, key: Key, shard: Shard): boolean {
     const { now } = this.#engine;
     let item = shard.find(key);
@@ -168,6 +180,7 @@ export class MetaCommands implements ItemReader {
     this.#expiresAt = wasCreated ? Number.POSITIVE_INFINITY : item.expiresAt;
     this.#wasCreated = wasCreated;
     this.#isDueForRecache = false;
+    this.#showedLease = item.has(Mark.Placeholder);
     this.#writeFlags(request, Detail.Item, item);
     const isDue = !item.has(Mark.Leased) && (wasCreated || this.#isDueForRecache || item.has(Mark.Stale));
     const wins = isDue && this.#mayLease;

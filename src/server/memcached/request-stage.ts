@@ -5,6 +5,12 @@ import { Command, type Request } from '../../protocol/memcached/request.js';
 import { Batch } from '../../protocol/memcached/text-parser.js';
 import type { DiskGate } from './disk-gate.js';
 
+const SLOW_BATCH_MS = 10;
+/** By `Command`. */
+const COMMAND_NAMES = 'get gets gat gats set delete incr/decr touch mg ms md ma me mn'.split(' ');
+/** Any other word could be part of a value, from a client that is out of step. */
+const SLOW_ADMIN = ['stats', 'flush_all', 'lru_crawler'];
+
 /** Readies a batch of requests to be run. */
 export class RequestStage {
   /** One for each request that has a key, in order. */
@@ -29,5 +35,19 @@ export class RequestStage {
     }
     this.#stage.prefetch(staged);
     this.disk?.beginBatch(requests, count, this.keys);
+  }
+
+  /** A batch is timed as a whole, since a look at the clock costs a tenth of a request. */
+  finish(requests: readonly Request[], count: number): void {
+    const engine = this.#engine;
+    if (engine.observer === undefined) return;
+    const startedAt = engine.now;
+    engine.tick();
+    if (engine.now - startedAt < SLOW_BATCH_MS) return;
+    const [{ command, words }] = requests;
+    const name =
+      COMMAND_NAMES[command] ?? (command === Command.Admin && SLOW_ADMIN.includes(words[0]) ? words[0] : 'other');
+    const key = command < Command.MetaNoop ? this.keys[0] : undefined;
+    engine.observer.slow(count > 1 ? `${name} +${count - 1}` : name, key, engine.now - startedAt);
   }
 }

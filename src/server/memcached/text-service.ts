@@ -53,6 +53,7 @@ export class TextService {
         else this.#runOnKey(request, keys[key++], input);
         mayContinue = peer.mayContinue();
       }
+      this.#stage.finish(requests, done);
       at = progress.stopAfter(requests[done - 1]);
     }
     return at;

@@ -24,6 +24,7 @@ export class ValueWriter extends HitWriter {
 
   take(item: Item): void {
     if (item.has(Mark.Placeholder) && (isHoldOff(item) || !this.leaseReaders.has(this.peer as Peer))) return;
+    this.showedLease = item.has(Mark.Placeholder);
     const { output, request } = this;
     const length = item.valueLength;
     writeValueHeader(output, request, item.flags, length);

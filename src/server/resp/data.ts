@@ -34,6 +34,8 @@ export class Data {
   hasChanged = false;
   /** Whether the running command may still throw `TRY_LATER` at its first look at its key. */
   mayRetry = false;
+  /** Whether the running command only reads, so that its lookups count as hits and misses. */
+  isReading = false;
   hits = 0;
   misses = 0;
   /** Told when a list or a sorted set comes to exist. */
@@ -71,6 +73,7 @@ export class Data {
     const shard = this.#engine.shardOf(key);
     let item = shard.find(key);
     if (item !== undefined && this.#keeper.hasDueFields(shard, item)) item = this.#expireFields(shard, key, item);
+    if (this.isReading) this.#engine.observer?.read(key, item !== undefined);
     if (item === undefined) {
       this.misses++;
       return undefined;
@@ -137,11 +140,13 @@ export class Data {
     const shard = this.shardOf(key);
     const item = shard.find(key) as Item;
     this.hasChanged = true;
+    this.#engine.observer?.stored(key, item);
     if (item.type !== ItemType.Bytes && mainRootOf(item) === 0) shard.remove(item, Mutation.Deleted, key.hash);
     else shard.renew(item);
   }
 
   delete(key: Key): boolean {
+    this.#engine.observer?.deleted(key);
     const item = this.find(key);
     if (item === undefined) return false;
     this.hasChanged = true;

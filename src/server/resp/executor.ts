@@ -111,6 +111,7 @@ export class Executor {
     call.hasOwnEffects = false;
     data.hasChanged = false;
     data.mayRetry = call.mayWait && job.keyCount === 1 && (flags & Flag.Global) === 0;
+    data.isReading = (flags & Flag.Reads) !== 0;
     data.hits = 0;
     data.misses = 0;
     if ((flags & Flag.Allocates) !== 0) {

@@ -69,7 +69,7 @@ export class Runtime {
     this.waiters = new Waiters(engine.memory, shared.waiters, counters);
     this.channels = new Channels(engine.memory, shared.tallies, settings.threads);
     this.roster = new Roster(engine, inquiries);
-    this.slowLog = new SlowLog(engine.memory, shared);
+    this.slowLog = new SlowLog(engine, shared);
     this.executor = new Executor(this);
 
     this.data.onArrival = (key, type) => this.waiters.arrived(key, type);

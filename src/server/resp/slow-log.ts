@@ -1,4 +1,4 @@
-import type { EngineMemory } from '../../engine/memory.js';
+import type { Engine } from '../../engine/engine.js';
 import { Topic, TopicId } from '../../engine/topic.js';
 import type { Request } from '../../protocol/resp/request.js';
 import type { Client } from './client.js';
@@ -12,14 +12,16 @@ type Entry = readonly [id: number, unixSeconds: number, microseconds: number, st
 
 /** The slowest commands of all threads. Each thread keeps a copy, since they are rare. */
 export class SlowLog {
+  readonly #engine: Engine;
   readonly #shared: RespShared;
   /** Null empties the log. */
   readonly #topic: Topic<Entry | null>;
   readonly #entries: Entry[] = [];
 
-  constructor(memory: EngineMemory, shared: RespShared) {
+  constructor(engine: Engine, shared: RespShared) {
+    this.#engine = engine;
     this.#shared = shared;
-    this.#topic = new Topic(memory, TopicId.SlowCommands);
+    this.#topic = new Topic(engine.memory, TopicId.SlowCommands);
     this.#topic.subscribe((entry) => {
       if (entry !== null) this.#entries.unshift(entry);
       this.#entries.splice(entry === null ? 0 : shared.dials[Dial.SlowLogLength]);
@@ -32,16 +34,17 @@ export class SlowLog {
     return this.#entries;
   }
 
-  consider(client: Client, { request }: Job, ms: number): void {
+  consider(client: Client, job: Job, ms: number): void {
     const threshold = this.#shared.dials[Dial.SlowMicroseconds];
     if (ms * 1000 < threshold || threshold < 0 || client.peer === undefined) return;
+    this.#engine.observer?.slow(job.command.name, job.keyCount > 0 ? job.key(0) : undefined, ms);
     const id = Atomics.add(this.#shared.tallies, Tally.SlowLogIds, 1);
     const { remote } = client.peer.addresses;
     this.#topic.publish([
       id,
       Math.floor(Date.now() / 1000),
       Math.round(ms * 1000),
-      abridge(request),
+      abridge(job.request),
       remote,
       client.name,
     ]);

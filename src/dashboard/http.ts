@@ -1,0 +1,92 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { messageOf } from '../core/errors.js';
+import { listenError } from '../transport/inbound/listener.js';
+import { type AccessRules, refusalOf } from './access.js';
+import { readAsset } from './assets.js';
+import { Monitor } from './monitor.js';
+import type { Source } from './source.js';
+
+const MAX_CONNECTIONS = 256;
+const REQUEST_TIMEOUT_MS = 10_000;
+
+const HEADERS = {
+  'Cache-Control': 'no-store',
+  'Content-Security-Policy': "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'Cross-Origin-Resource-Policy': 'same-origin',
+  'X-Content-Type-Options': 'nosniff',
+};
+
+export interface DashboardSettings extends AccessRules {
+  readonly host: string;
+  readonly port: number;
+  readonly version: string;
+}
+
+interface Reply {
+  readonly status?: number;
+  readonly type?: string;
+  readonly headers?: Record<string, string>;
+  readonly body: string | Buffer;
+}
+
+/** The HTTP port. It opens before its command starts, so that a port in use stops the start, and answers 503 till then. */
+export class Dashboard {
+  readonly #settings: DashboardSettings;
+  readonly #server: Server;
+  #monitor: Monitor | undefined;
+
+  private constructor(settings: DashboardSettings) {
+    this.#settings = settings;
+    const limits = { headersTimeout: REQUEST_TIMEOUT_MS, requestTimeout: REQUEST_TIMEOUT_MS };
+    this.#server = createServer(limits, (request, response) => this.#answer(request, response)).unref();
+    this.#server.maxConnections = MAX_CONNECTIONS;
+  }
+
+  static async open(settings: DashboardSettings): Promise<Dashboard> {
+    const dashboard = new Dashboard(settings);
+    const { host, port } = settings;
+    await once(dashboard.#server.listen(port, host), 'listening').catch((error) => {
+      throw listenError(host, port, error.code);
+    });
+    // An accept fails when descriptors run out, which must not end the command.
+    dashboard.#server.on('error', () => {});
+    return dashboard;
+  }
+
+  get address(): AddressInfo {
+    return this.#server.address() as AddressInfo;
+  }
+
+  show(source: Source): void {
+    this.#monitor = new Monitor(source, this.#settings.version);
+  }
+
+  async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const reply: Reply =
+      refusalOf(request, this.#settings) ??
+      (await this.#route(request.url ?? '').catch((error) => ({ status: 500, body: `${messageOf(error)}\n` })));
+    const { status = 200, type = 'text/plain; charset=utf-8', headers, body } = reply;
+    response.writeHead(status, { ...HEADERS, 'Content-Type': type, ...headers }).end(body);
+  }
+
+  async #route(target: string): Promise<Reply> {
+    const monitor = this.#monitor;
+    const [path, query] = target.split('?');
+    if (monitor === undefined) return { status: 503, body: 'starting\n' };
+    if (path === '/healthz') {
+      const fatal = monitor.problems().find(({ isFatal }) => isFatal);
+      return fatal ? { status: 503, body: `${fatal.text}\n` } : { body: 'ok\n' };
+    }
+    if (path === '/metrics') {
+      const { METRICS_TYPE, renderMetrics } = await import('./metrics.js');
+      return { type: METRICS_TYPE, body: await renderMetrics(monitor.snapshot(Infinity), monitor.source.latency?.()) };
+    }
+    if (path === '/snapshot') {
+      const since = Number(new URLSearchParams(query).get('since') ?? Infinity);
+      return { type: 'application/json', body: JSON.stringify(monitor.snapshot(since)) };
+    }
+    return (await readAsset(path)) ?? { status: 404, body: 'Not found.\n' };
+  }
+}

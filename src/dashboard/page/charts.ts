@@ -1,0 +1,106 @@
+import type UPlot from 'uplot';
+import { SERIES, type SeriesName } from '../shared/figures.js';
+import { format } from '../shared/format.js';
+import type { Point } from '../shared/snapshot.js';
+import { formatSeries } from '../shared/summary.js';
+import { create, find, setText } from './dom.js';
+
+declare const uPlot: typeof UPlot;
+
+const HEIGHT = 140;
+const COLOURS = ['--blue', '--orange', '--green', '--purple'];
+/** The top of an axis that has only zeros to show. */
+const EMPTY_TOPS = { count: 4, bytes: 4, seconds: 0.001, share: 1, cores: 1 };
+const BYTE_STEPS = Array.from({ length: 44 }, (_, power) => 2 ** power);
+
+interface ChartPlan {
+  readonly title: string;
+  /** A command gets the series that it reports, and the chart if that includes the first. */
+  readonly series: readonly SeriesName[];
+  readonly isSecondary?: true;
+}
+
+const PLANS: readonly ChartPlan[] = [
+  { title: 'Rate', series: ['reads', 'writes', 'invalidations', 'commands'] },
+  { title: 'Hit ratio', series: ['hit_ratio'] },
+  { title: 'Latency', series: ['latency_median', 'latency_p99'] },
+  { title: 'Log lag', series: ['log_lag_seconds'] },
+  { title: 'Changes', series: ['commits', 'rows', 'invalidated_tags'] },
+  { title: 'Backlog', series: ['queued_invalidations'], isSecondary: true },
+  { title: 'Replication', series: ['replica_lag_seconds'], isSecondary: true },
+  { title: 'Leases', series: ['loads', 'lease_waits', 'refused_fills'], isSecondary: true },
+  { title: 'Removals', series: ['evictions', 'expirations'], isSecondary: true },
+  { title: 'Network', series: ['sent_bytes', 'received_bytes'], isSecondary: true },
+  { title: 'Memory', series: ['resident_bytes', 'used_bytes', 'swap_bytes'], isSecondary: true },
+  { title: 'Processor, of one core', series: ['cpu_seconds'], isSecondary: true },
+  { title: 'Connections', series: ['connections'], isSecondary: true },
+];
+
+/** Read at each drawing, so that the charts follow a change between light and dark. */
+function colour(variable: string, opacity = ''): () => string {
+  return () => getComputedStyle(document.documentElement).getPropertyValue(variable) + opacity;
+}
+
+function optionsOf(names: readonly SeriesName[], width: number): UPlot.Options {
+  const { unit } = SERIES[names[0]];
+  const axis = { stroke: colour('--muted'), font: '11px system-ui, sans-serif', ticks: { show: false } };
+  const clock = (seconds: number): string => new Date(seconds * 1000).toTimeString().slice(0, 8);
+  const seriesOf = (name: SeriesName, index: number): UPlot.Series => ({
+    label: SERIES[name].label,
+    stroke: colour(COLOURS[index]),
+    fill: index === 0 ? colour(COLOURS[index], '1c') : undefined,
+    width: 1.5,
+    points: { show: false },
+    // Away from the pointer, the legend shows the newest second.
+    value: (chart, value, series, point) => formatSeries(name, point === null ? chart.data[series]?.at(-1) : value),
+  });
+  return {
+    width,
+    height: HEIGHT,
+    padding: [8, 4, 0, 0],
+    cursor: { y: false, drag: { x: false }, sync: { key: 'time' } },
+    legend: { markers: { width: 0, fill: (_, series) => `var(${COLOURS[series - 1]})` } },
+    scales: { y: { range: (_, __, top) => [0, top > 0 && unit !== 'share' ? top * 1.1 : EMPTY_TOPS[unit]] } },
+    axes: [
+      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
+      {
+        ...axis,
+        size: 54,
+        space: 24,
+        grid: { stroke: colour('--line'), width: 1 },
+        ...(unit === 'bytes' && { incrs: BYTE_STEPS }),
+        values: (_, ticks) => ticks.map((tick) => format(tick, unit)),
+      },
+    ],
+    series: [{}, ...names.map(seriesOf)],
+  };
+}
+
+function openChart({ title, isSecondary }: ChartPlan, names: readonly SeriesName[]): UPlot {
+  const heading = create('h2');
+  const holder = create('div', 'chart');
+  setText(heading, title);
+  find(isSecondary ? '#more-charts' : '#charts').append(create('section', '', heading, holder));
+  const chart = new uPlot(optionsOf(names, holder.clientWidth), undefined, holder);
+  new ResizeObserver(() => chart.setSize({ width: holder.clientWidth, height: HEIGHT })).observe(holder);
+  return chart;
+}
+
+const charts = new Map<ChartPlan, { chart: UPlot; names: readonly SeriesName[] }>();
+
+export function showCharts(points: readonly Point[], seconds: number): void {
+  const newest = points[points.length - 1];
+  const shown = points.filter(({ at }) => at >= newest.at - (seconds + 1) * 1000);
+  const times = shown.map(({ at }) => at / 1000);
+  for (const plan of PLANS) {
+    if (charts.has(plan) || !(plan.series[0] in newest.values)) continue;
+    const names = plan.series.filter((name) => name in newest.values);
+    charts.set(plan, { chart: openChart(plan, names), names });
+  }
+  for (const { chart, names } of charts.values()) {
+    chart.batch(() => {
+      chart.setData([times, ...names.map((name) => shown.map(({ values }) => values[name] ?? null))]);
+      chart.setScale('x', { min: newest.at / 1000 - seconds, max: newest.at / 1000 });
+    });
+  }
+}

@@ -1,0 +1,98 @@
+import { FIGURES } from './figures.js';
+import { format, formatRate, type Unit } from './format.js';
+import type { PrefixCounts, PrefixRow, Snapshot } from './snapshot.js';
+
+export interface Cell {
+  readonly text: string;
+  /** What it sorts by. */
+  readonly value: number | string;
+}
+
+export interface Table {
+  readonly columns: readonly { readonly title: string; readonly isText: boolean }[];
+  readonly rows: readonly (readonly Cell[])[];
+}
+
+type Column<Row> = readonly [title: string, cellOf: (row: Row) => Cell, isText?: true];
+
+const text = (value: string): Cell => ({ text: value, value });
+const amount = (value: number, unit: Unit = 'count'): Cell => ({ text: format(value, unit), value: value || 0 });
+const rate = (value: number): Cell => ({ text: formatRate(value, 'count'), value: value || 0 });
+
+function tableOf<Row>(rows: readonly Row[] | undefined, columns: readonly Column<Row>[]): Table | undefined {
+  return (
+    rows && {
+      columns: columns.map(([title, , isText = false]) => ({ title, isText })),
+      rows: rows.map((row) => columns.map(([, cellOf]) => cellOf(row))),
+    }
+  );
+}
+
+const readsOf = ({ counts }: PrefixRow): number => counts.hits + counts.misses;
+
+function since(earlier: Snapshot, rows: readonly PrefixRow[]): PrefixRow[] {
+  const before = new Map(earlier.prefixes?.map(({ prefix, counts }) => [prefix, counts]));
+  return rows.map((row) => {
+    const counts = { ...row.counts };
+    for (const name of Object.keys(counts) as (keyof PrefixCounts)[]) {
+      counts[name] = Math.max(0, counts[name] - (before.get(row.prefix)?.[name] ?? 0));
+    }
+    return { ...row, counts };
+  });
+}
+
+/** Totals, or with an earlier snapshot, the rates since then. Busiest first. */
+export function prefixTable({ prefixes, at }: Snapshot, earlier?: Snapshot): Table | undefined {
+  const events = (count: number): Cell =>
+    earlier ? rate((count * 1000) / (at - earlier.at)) : amount(Math.round(count));
+  const column = (name: keyof PrefixCounts & keyof typeof FIGURES): Column<PrefixRow> => [
+    FIGURES[name].label,
+    ({ counts }) => events(counts[name]),
+  ];
+  const rows = prefixes && earlier ? since(earlier, prefixes) : prefixes;
+  return tableOf(
+    rows?.toSorted((left, right) => readsOf(right) - readsOf(left) || right.bytes - left.bytes),
+    [
+      ['Prefix', ({ prefix }) => text(prefix), true],
+      ['Reads', (row) => events(readsOf(row))],
+      ['Hit ratio', (row) => amount(row.counts.hits / readsOf(row), 'share')],
+      ['Items', ({ items }) => amount(items)],
+      ['Memory', ({ bytes }) => amount(bytes, 'bytes')],
+      ...(['writes', 'invalidations', 'evictions', 'loads'] as const).map(column),
+      ['Load time', ({ counts }) => amount(counts.load_seconds / counts.loads, 'seconds')],
+      ...(['lease_waits', 'refused_fills'] as const).map(column),
+    ],
+  );
+}
+
+export function hotKeyTable({ hotKeys }: Snapshot): Table | undefined {
+  return tableOf(hotKeys, [
+    ['Key', ({ key }) => text(key), true],
+    ['Rate', ({ perSecond }) => rate(perSecond)],
+    ['Share', ({ share }) => amount(share, 'share')],
+  ]);
+}
+
+export function largestKeyTable({ largestKeys }: Snapshot): Table | undefined {
+  return tableOf(largestKeys, [
+    ['Key', ({ key }) => text(key), true],
+    ['Size', ({ bytes }) => amount(bytes, 'bytes')],
+  ]);
+}
+
+export function slowCommandTable({ slowCommands }: Snapshot): Table | undefined {
+  return tableOf(slowCommands, [
+    ['Time', ({ at }) => ({ text: new Date(at).toTimeString().slice(0, 8), value: at }), true],
+    ['Command', ({ command }) => text(command), true],
+    ['Key', ({ key }) => text(key), true],
+    ['Took', ({ seconds }) => amount(seconds, 'seconds')],
+  ]);
+}
+
+export function serverTable({ servers }: Snapshot): Table | undefined {
+  return tableOf(servers, [
+    ['Server', ({ address }) => text(address), true],
+    ['State', ({ state }) => text(state), true],
+    ['Queued invalidations', ({ queued }) => amount(queued)],
+  ]);
+}

@@ -1,0 +1,38 @@
+import type { Server } from '../routing/server.js';
+import type { Details, Figures, PeerRow, Problem, Snapshot } from './shared/snapshot.js';
+
+/** What a command gives the dashboard. */
+export interface Source {
+  readonly command: Snapshot['command'];
+  readonly subject: string;
+  /** Read every second, so it must be cheap. */
+  figures(): Figures;
+  /** A histogram since the start, as in `core/latency`. */
+  latency?(): number[];
+  problems(): Problem[];
+  /** Read only when someone looks. */
+  details(): Details;
+}
+
+export function fleetFigures(servers: readonly Server[]): Figures {
+  return {
+    servers_down: servers.filter(({ health }) => health !== 'up').length,
+    queued_invalidations: servers.reduce((total, { queued }) => total + queued, 0),
+  };
+}
+
+export function fleetProblems(servers: readonly Server[]): Problem[] {
+  const down = servers.filter(({ health }) => health !== 'up');
+  if (down.length === 0) return [];
+  if (down.length === servers.length) return [{ text: 'No cache server is up.', isFatal: true }];
+  return [{ text: `Not being read: ${down.map(({ address }) => address.label).join(', ')}.`, isFatal: false }];
+}
+
+export function fleetRows(servers: readonly Server[]): PeerRow[] {
+  return servers.map(({ address, health, queued }) => ({
+    address: address.label,
+    state: health,
+    isHealthy: health === 'up',
+    queued,
+  }));
+}

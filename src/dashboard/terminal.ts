@@ -1,0 +1,87 @@
+import { printable } from '../core/printable.js';
+import { SERIES } from './shared/figures.js';
+import { format } from './shared/format.js';
+import type { Snapshot } from './shared/snapshot.js';
+import { adviceOf, describeProcess, headlinesOf } from './shared/summary.js';
+import {
+  hotKeyTable,
+  largestKeyTable,
+  prefixTable,
+  serverTable,
+  slowCommandTable,
+  type Table,
+} from './shared/tables.js';
+
+const GAP = '  ';
+const WIDEST_TEXT = 40;
+const LEAST_ROWS = 3;
+/** A table's empty line and its headings. */
+const LINES_ABOVE_ROWS = 2;
+
+interface Room {
+  readonly columns?: number;
+  readonly rows?: number;
+}
+
+/** The lines of `memlease top`. With an earlier snapshot, the prefixes show rates in place of totals. */
+export function describeSnapshot(snapshot: Snapshot, earlier?: Snapshot, room: Room = {}): string[] {
+  const width = room.columns || Number.POSITIVE_INFINITY;
+  const summary = summaryOf(snapshot).flatMap((parts) => wrap(parts, width));
+  const tables = Object.entries({
+    Server: serverTable(snapshot),
+    Prefix: prefixTable(snapshot, earlier),
+    'Hot key': hotKeyTable(snapshot),
+    'Largest key': largestKeyTable(snapshot),
+    'Slow at': slowCommandTable(snapshot),
+  }).filter((entry): entry is [string, Table] => Boolean(entry[1]?.rows.length));
+  let linesLeft = (room.rows || Number.POSITIVE_INFINITY) - summary.length;
+  const lines = tables.flatMap(([title, table], index) => {
+    const rows = Math.max(LEAST_ROWS, Math.ceil(linesLeft / (tables.length - index)) - LINES_ABOVE_ROWS);
+    const shown = ['', ...linesOf(title, { ...table, rows: table.rows.slice(0, rows) }, width)];
+    linesLeft -= shown.length;
+    return shown;
+  });
+  // The other end has escaped its keys, but it may be anything.
+  return [...summary, ...lines].map(printable);
+}
+
+function summaryOf(snapshot: Snapshot): string[][] {
+  const { command, figures, points, problems, sizing } = snapshot;
+  const memory = (['used_bytes', 'limit_bytes', 'resident_bytes', 'swap_bytes'] as const).filter(
+    (name) => name in figures,
+  );
+  return [
+    [`memlease ${command}`, describeProcess(snapshot)],
+    ...problems.map(({ text }) => [`! ${text}`]),
+    headlinesOf(snapshot, points[points.length - 1]).map(({ name, text }) => `${SERIES[name].label} ${text}`),
+    memory.map((name) => `${SERIES[name].label} ${format(figures[name], 'bytes')}`),
+    ...(sizing?.curve.length ? [adviceOf(sizing).split(/(?<=\.) /)] : []),
+  ];
+}
+
+function wrap(parts: readonly string[], width: number): string[] {
+  const lines: string[] = [];
+  for (const part of parts) {
+    const joined = `${lines.at(-1)}${GAP} ${part}`;
+    if (lines.length > 0 && joined.length <= width) lines[lines.length - 1] = joined;
+    else lines.push(part);
+  }
+  return lines;
+}
+
+/** The columns that do not fit are left out. */
+function linesOf(title: string, { columns, rows }: Table, width: number): string[] {
+  const cut = (text: string): string =>
+    text.length > WIDEST_TEXT && Number.isFinite(width) ? `${text.slice(0, WIDEST_TEXT - 1)}…` : text;
+  const headings = columns.map((column, index) => (index === 0 ? title : column.title).toUpperCase());
+  const cells = [headings, ...rows.map((row) => row.map(({ text }) => cut(text)))];
+  const widths = columns.map((_, column) => Math.max(...cells.map((row) => row[column].length)));
+  let used = -GAP.length;
+  const fitting = widths.filter((columnWidth) => {
+    used += GAP.length + columnWidth;
+    return used <= width;
+  });
+  const pad = (text: string, column: number): string =>
+    columns[column].isText ? text.padEnd(widths[column]) : text.padStart(widths[column]);
+  return cells.map((row) => row.slice(0, Math.max(1, fitting.length)).map(pad).join(GAP).trimEnd());
+}

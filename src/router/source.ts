@@ -1,0 +1,27 @@
+import { fleetFigures, fleetProblems, fleetRows, type Source } from '../dashboard/source.js';
+import type { Meter } from './meter.js';
+import type { Router } from './router.js';
+
+export { Meter } from './meter.js';
+
+export function routerSource(router: Router, meter: Meter, subject: string): Source {
+  return {
+    command: 'route',
+    subject,
+    figures() {
+      const statistics = new Map(router.statistics());
+      return {
+        hits: meter.hits,
+        misses: meter.misses,
+        commands: meter.commands,
+        received_bytes: Number(statistics.get('bytes_read')),
+        sent_bytes: Number(statistics.get('bytes_written')),
+        connections: Number(statistics.get('curr_connections')),
+        ...fleetFigures(router.dispatcher.servers),
+      };
+    },
+    latency: () => [...meter.latency],
+    problems: () => fleetProblems(router.dispatcher.servers),
+    details: () => ({ servers: fleetRows(router.dispatcher.servers) }),
+  };
+}

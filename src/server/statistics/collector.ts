@@ -1,0 +1,111 @@
+import { printable, printableKey } from '../../core/printable.js';
+import { type Details, PREFIX_COUNTERS, type SlowCommand } from '../../dashboard/shared/snapshot.js';
+import type { Engine } from '../../engine/engine.js';
+import { KeyEvent } from '../../engine/observer.js';
+import { Census } from './census.js';
+import { Dial, Kind, NOTES, Note, type StatisticsMemory, samplerOf } from './memory.js';
+import { Prefixes } from './prefixes.js';
+import { HotKeys, LargestKeys, nameOf } from './ranked-keys.js';
+import { Ring } from './ring.js';
+import type { Sampler } from './sampler.js';
+import { SizingModel } from './sizing.js';
+
+export const COLLECT_MS = 50;
+const PERIOD_MS = 1000;
+const PERIODS_PER_RETIREMENT = 60;
+const SLOW_COMMANDS_KEPT = 20;
+
+/** Turns what all threads' probes leave into statistics. It runs on the main thread. */
+export class Collector {
+  readonly #engine: Engine;
+  readonly #memory: StatisticsMemory;
+  readonly #samplers: readonly Sampler[];
+  readonly #notes: Ring;
+  readonly #prefixes = new Prefixes();
+  readonly #hotKeys = new HotKeys();
+  readonly #largestKeys: LargestKeys;
+  readonly #census: Census;
+  readonly #sizing: SizingModel;
+  #slowCommands: SlowCommand[] = [];
+  #periods = 0;
+  #periodBeganAt = 0;
+  /** A small cache is counted once a period, and a large one without a break. */
+  #isCensusDue = true;
+
+  constructor(engine: Engine, memory: StatisticsMemory) {
+    this.#engine = engine;
+    this.#memory = memory;
+    this.#samplers = memory.threads.map((_, thread) => samplerOf(memory, thread));
+    this.#notes = new Ring(memory.notes, NOTES);
+    this.#largestKeys = new LargestKeys(engine);
+    this.#census = new Census(engine, this.#prefixes, this.#largestKeys);
+    this.#sizing = new SizingModel(engine, memory);
+    this.#beginPeriod();
+  }
+
+  /** Call every `COLLECT_MS`, with the engine's clock up to date. */
+  collect(): void {
+    this.#notes.drain(this.#readNote);
+    const misses = this.#total(KeyEvent.Miss);
+    this.#sizing.advance(this.#total(KeyEvent.Hit) + misses, misses);
+    if (this.#isCensusDue && this.#census.step()) this.#isCensusDue = false;
+    if (this.#engine.now - this.#periodBeganAt >= PERIOD_MS) this.#beginPeriod();
+    this.#largestKeys.raiseBar();
+    this.#memory.dials[Dial.LargeBytes] = this.#largestKeys.bar;
+  }
+
+  /** Exact, unlike the counts by prefix. */
+  totals(): Record<string, number> {
+    return Object.fromEntries(PREFIX_COUNTERS.map((name, event) => [name, this.#total(event)]));
+  }
+
+  latency(): number[] {
+    const { threads } = this.#memory;
+    return Array.from(threads[0].latency, (_, at) => threads.reduce((total, { latency }) => total + latency[at], 0));
+  }
+
+  details(limitBytes: number): Required<Omit<Details, 'servers'>> {
+    return {
+      prefixes: this.#prefixes.rows(),
+      hotKeys: this.#hotKeys.rows((this.#engine.now - this.#periodBeganAt) / 1000),
+      largestKeys: this.#largestKeys.rows(),
+      sizeClasses: this.#census.sizeClasses(),
+      slowCommands: this.#slowCommands,
+      sizing: this.#sizing.predict(limitBytes),
+    };
+  }
+
+  #total(event: KeyEvent): number {
+    return this.#samplers.reduce((total, sampler) => total + sampler.total(event), 0);
+  }
+
+  #beginPeriod(): void {
+    this.#periodBeganAt = this.#engine.now;
+    this.#isCensusDue = true;
+    for (const sampler of this.#samplers) sampler.beginPeriod();
+    this.#hotKeys.fade();
+    this.#largestKeys.refresh();
+    if (++this.#periods % PERIODS_PER_RETIREMENT === 0) this.#prefixes.retireIdle();
+  }
+
+  readonly #readNote = (at: number): void => {
+    const { view, bytes } = this.#notes.region;
+    const kind = view.getUint8(at + Note.Kind);
+    const amount = view.getFloat64(at + Note.Amount, true);
+    const weight = view.getInt32(at + Note.Weight, true);
+    const length = view.getUint16(at + Note.Length, true);
+    const text = bytes.toString('latin1', at + Note.Text, at + Note.Text + Math.min(length, Note.TextBytes));
+    const name = nameOf(view.getUint8(at + Note.Space), text);
+    if (kind === Kind.SlowCommand) this.#addSlowCommand(text, amount);
+    else if (kind === Kind.LargeWrite) this.#largestKeys.offer(name, amount);
+    else this.#prefixes.count(text, kind, weight, amount);
+    if (kind <= KeyEvent.Write) this.#hotKeys.count(name, weight);
+  };
+
+  #addSlowCommand(text: string, ms: number): void {
+    const end = text.indexOf('\n');
+    const command = printable(text.slice(0, end));
+    const entry = { at: Date.now(), seconds: ms / 1000, command, key: printableKey(text.slice(end + 1)) };
+    this.#slowCommands = [entry, ...this.#slowCommands].slice(0, SLOW_COMMANDS_KEPT);
+  }
+}

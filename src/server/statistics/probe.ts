@@ -1,0 +1,129 @@
+import { recordLatency } from '../../core/latency.js';
+import { copyBytes, Region } from '../../core/region.js';
+import type { EngineContext } from '../../engine/context.js';
+import { type Item, Mark } from '../../engine/item.js';
+import type { Key } from '../../engine/key.js';
+import { KeyEvent, type Observer } from '../../engine/observer.js';
+import { footprintOf, sizeOf } from './footprint.js';
+import { Dial, Kind, NOTES, Note, type StatisticsMemory, Step, samplerOf, TRACE } from './memory.js';
+import { Ring } from './ring.js';
+import type { Sampler } from './sampler.js';
+
+/** The eviction policy counts no more reads than this, so a hot key need not flood the trace. */
+const TRACED_REPEATS = 3;
+
+/** One thread's part in statistics. It counts, and leaves samples in shared memory for the `Collector` to work on. */
+export class Probe implements Observer {
+  readonly #clock: Pick<EngineContext, 'now'>;
+  readonly #dials: Int32Array;
+  readonly #sampler: Sampler;
+  readonly #latency: Float64Array;
+  readonly #notes: Ring;
+  readonly #trace: Ring;
+  #lastTracedHash = 0;
+  #repeats = 0;
+
+  constructor(memory: StatisticsMemory, thread: number, clock: Pick<EngineContext, 'now'>) {
+    this.#clock = clock;
+    this.#dials = memory.dials;
+    this.#sampler = samplerOf(memory, thread);
+    this.#latency = memory.threads[thread].latency;
+    this.#notes = new Ring(memory.notes, NOTES);
+    this.#trace = new Ring(memory.trace, TRACE);
+  }
+
+  read(key: Key, isHit: boolean): void {
+    const event = isHit ? KeyEvent.Hit : KeyEvent.Miss;
+    if (this.#sampler.isDue(event)) this.#sample(event, key, 0);
+    if (this.#isTraced(key)) this.#step(event, key.hash, key.space, 0, 0);
+  }
+
+  stored(key: Key, item: Item): void {
+    if (item.has(Mark.Placeholder)) return;
+    const bytes = sizeOf(item);
+    if (this.#sampler.isDue(KeyEvent.Write)) this.#sample(KeyEvent.Write, key, 0);
+    const isLarge = bytes > this.#dials[Dial.LargeBytes];
+    if (isLarge && this.#sampler.isDue(Kind.LargeWrite)) this.#sample(Kind.LargeWrite, key, bytes);
+    if (!this.#isTraced(key)) return;
+    const kind = item.has(Mark.Pinned) ? Kind.Pin : KeyEvent.Write;
+    this.#step(kind, key.hash, key.space, footprintOf(item), item.expiresAt - this.#clock.now);
+  }
+
+  deleted(key: Key): void {
+    if (this.#sampler.isDue(KeyEvent.Invalidation)) this.#sample(KeyEvent.Invalidation, key, 0);
+    if (this.#isTraced(key)) this.#step(KeyEvent.Invalidation, key.hash, key.space, 0, 0);
+  }
+
+  dropped(item: Item, event: KeyEvent): void {
+    if (!this.#sampler.isDue(event)) return;
+    this.#note(event, this.#sampler.take(event), 0, item.space, item.region, item.keyStart, item.keyLength);
+  }
+
+  flushed(space: number): void {
+    this.#step(Kind.Flush, 0, space, 0, 0);
+  }
+
+  leased(key: Key, event: KeyEvent, ms: number): void {
+    if (this.#sampler.isDue(event)) this.#sample(event, key, ms);
+  }
+
+  slow(command: string, key: Key | undefined, ms: number): void {
+    const keyText = key?.source.bytes.toString('latin1', key.start, key.start + key.length) ?? '';
+    const text = Buffer.from(`${command}\n${keyText}`, 'latin1');
+    this.#note(Kind.SlowCommand, 1, ms, 0, new Region(text), 0, text.length);
+  }
+
+  /** Wraps the handler of a socket's reads, to time some of them. */
+  timing(receive: (length: number) => void): (length: number) => void {
+    return (length) => {
+      const weight = this.#sampler.isDue(Kind.Turn) ? this.#sampler.take(Kind.Turn) : 0;
+      const startedAt = weight > 0 ? performance.now() : 0;
+      receive(length);
+      if (weight > 0) recordLatency(this.#latency, performance.now() - startedAt, weight);
+    };
+  }
+
+  #isTraced(key: Key): boolean {
+    return (key.hash & this.#dials[Dial.TraceMask]) === 0;
+  }
+
+  #sample(kind: number, key: Key, amount: number): void {
+    this.#note(kind, this.#sampler.take(kind), amount, key.space, key.source, key.start, key.length);
+  }
+
+  #note(
+    kind: number,
+    weight: number,
+    amount: number,
+    space: number,
+    text: Region,
+    start: number,
+    length: number,
+  ): void {
+    const { region } = this.#notes;
+    const { view } = region;
+    const at = this.#notes.claim();
+    view.setFloat64(at + Note.Amount, amount, true);
+    view.setInt32(at + Note.Weight, weight, true);
+    view.setUint8(at + Note.Kind, kind);
+    view.setUint8(at + Note.Space, space);
+    view.setUint16(at + Note.Length, length, true);
+    copyBytes(text, start, region, at + Note.Text, Math.min(length, Note.TextBytes));
+    this.#notes.publish();
+  }
+
+  #step(kind: number, hash: number, space: number, bytes: number, ttlMs: number): void {
+    this.#repeats = kind === KeyEvent.Hit && hash === this.#lastTracedHash ? this.#repeats + 1 : 0;
+    this.#lastTracedHash = hash;
+    if (this.#repeats > TRACED_REPEATS) return;
+    const { view } = this.#trace.region;
+    const at = this.#trace.claim();
+    view.setFloat64(at + Step.Time, this.#clock.now, true);
+    view.setFloat32(at + Step.Ttl, ttlMs, true);
+    view.setInt32(at + Step.Hash, hash, true);
+    view.setInt32(at + Step.Bytes, bytes, true);
+    view.setUint8(at + Step.Kind, kind);
+    view.setUint8(at + Step.Space, space);
+    this.#trace.publish();
+  }
+}

@@ -1,0 +1,109 @@
+import { printableKey } from '../../core/printable.js';
+import { Region } from '../../core/region.js';
+import { TopKeys } from '../../core/top-keys.js';
+import type { HotKey, LargeKey } from '../../dashboard/shared/snapshot.js';
+import type { Engine } from '../../engine/engine.js';
+import { Key } from '../../engine/key.js';
+import { Databases } from '../resp/job.js';
+import { sizeOf } from './footprint.js';
+import { Note } from './memory.js';
+
+const SHOWN = 10;
+const HOT_CANDIDATES = 96;
+const LARGE_CANDIDATES = 2 * SHOWN;
+/** What is left of a count after a second, for a half-life of about ten. */
+const FADE = 0.93;
+/** A key that was sampled once or twice may just have been lucky. */
+const LEAST_SAMPLES = 2.5;
+
+/** One string for a key and its keyspace. */
+export function nameOf(space: number, key: string): string {
+  return String.fromCharCode(space) + key;
+}
+
+/** Keys of Redis databases after the first are marked, since each database may hold the same one. */
+function display(name: string): string {
+  const database = name.charCodeAt(0) - Databases.FirstSpace;
+  const key = printableKey(name.slice(1, 1 + Note.TextBytes)) + (name.length > Note.TextBytes ? '…' : '');
+  return database > 0 ? `${key} (db ${database})` : key;
+}
+
+/** The keys that have been read and written most in the last ten seconds or so. */
+export class HotKeys {
+  readonly #counts = new TopKeys(HOT_CANDIDATES);
+  /** These fade as the counts do. */
+  #events = 0;
+  #samples = 0;
+  #seconds = 0;
+
+  count(name: string, weight: number): void {
+    this.#counts.add(name, weight);
+    this.#events += weight;
+    this.#samples++;
+  }
+
+  /** Call every second. Time counts only from the first traffic, so that rates are right from the start of a load. */
+  fade(): void {
+    this.#counts.scale(FADE);
+    this.#events *= FADE;
+    this.#samples *= FADE;
+    this.#seconds = this.#samples < LEAST_SAMPLES ? 0 : (this.#seconds + 1) * FADE;
+  }
+
+  /** `sinceFade` is in seconds. */
+  rows(sinceFade: number): HotKey[] {
+    const seconds = Math.max(1, this.#seconds + sinceFade);
+    return this.#counts
+      .top(SHOWN)
+      .filter(({ score }) => score >= (LEAST_SAMPLES * this.#events) / this.#samples)
+      .map(({ key, score }) => ({ key: display(key), perSecond: score / seconds, share: score / this.#events }));
+  }
+}
+
+/** The largest items that are in the cache now. Writes and the census put candidates forward. */
+export class LargestKeys {
+  readonly #engine: Engine;
+  readonly #key = new Key();
+  #sizes = new TopKeys(LARGE_CANDIDATES);
+  /** Only a larger item is worth offering. */
+  bar = 0;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  offer(name: string, bytes: number): void {
+    if (bytes > this.bar) this.#sizes.set(name, bytes);
+  }
+
+  raiseBar(): void {
+    this.bar = this.#sizes.top(LARGE_CANDIDATES)[LARGE_CANDIDATES - 1]?.score ?? 0;
+  }
+
+  /** Forgets the candidates that have gone, and measures the others again. */
+  refresh(): void {
+    const candidates = this.#sizes.top(LARGE_CANDIDATES);
+    this.#sizes = new TopKeys(LARGE_CANDIDATES);
+    for (const { key } of candidates) {
+      const bytes = this.#measure(key);
+      if (bytes > 0) this.#sizes.set(key, bytes);
+    }
+    this.raiseBar();
+  }
+
+  rows(): LargeKey[] {
+    this.refresh();
+    return this.#sizes.top(SHOWN).map(({ key, score }) => ({ key: display(key), bytes: score }));
+  }
+
+  #measure(name: string): number {
+    const key = this.#key;
+    this.#engine.aim(key, new Region(Buffer.from(name, 'latin1')), 1, name.length - 1, name.charCodeAt(0));
+    const shard = this.#engine.shardOf(key);
+    return this.#engine.withLocks([shard], () => {
+      // Asked first, because a `find` that fails makes the disk tier forget the key.
+      const item = shard.seemsToHold(key) ? shard.find(key) : undefined;
+      return item === undefined ? 0 : sizeOf(item);
+    });
+  }
+}

@@ -1,0 +1,63 @@
+import { Region } from '../../core/region.js';
+
+const enum Layout {
+  /** The count of records ever claimed has a cache line to itself. */
+  HeaderBytes = 64,
+  /** Each record follows a stamp: its number plus one, written last. */
+  StampBytes = 8,
+}
+
+export interface RingShape {
+  /** A power of two. */
+  readonly records: number;
+  /** A multiple of eight. */
+  readonly recordBytes: number;
+}
+
+/** Carries fixed records from any thread to one reader. No writer ever waits: a reader who falls behind loses some. */
+export class Ring {
+  readonly region: Region;
+  readonly #words: Int32Array;
+  readonly #records: number;
+  readonly #slotBytes: number;
+  #claimed = 0;
+  #next = 0;
+
+  static allocate({ records, recordBytes }: RingShape): SharedArrayBuffer {
+    return new SharedArrayBuffer(Layout.HeaderBytes + records * (Layout.StampBytes + recordBytes));
+  }
+
+  constructor(buffer: SharedArrayBuffer, { records, recordBytes }: RingShape) {
+    this.region = new Region(Buffer.from(buffer));
+    this.#words = new Int32Array(buffer);
+    this.#records = records;
+    this.#slotBytes = Layout.StampBytes + recordBytes;
+  }
+
+  /** Where in `region` to write a record, before calling `publish`. */
+  claim(): number {
+    this.#claimed = Atomics.add(this.#words, 0, 1);
+    return this.#slotOf(this.#claimed) + Layout.StampBytes;
+  }
+
+  publish(): void {
+    Atomics.store(this.#words, this.#slotOf(this.#claimed) >> 2, this.#claimed + 1);
+  }
+
+  /** Visits the records that have been published since the last call, in order. */
+  drain(visit: (at: number) => void): void {
+    const end = Atomics.load(this.#words, 0);
+    // The oldest records of a full ring are the next to be overwritten, so a late reader starts well ahead of them.
+    const safe = this.#records - (this.#records >> 2);
+    if (((end - this.#next) | 0) > safe) this.#next = (end - safe) | 0;
+    for (; this.#next !== end; this.#next = (this.#next + 1) | 0) {
+      const slot = this.#slotOf(this.#next);
+      if (Atomics.load(this.#words, slot >> 2) !== ((this.#next + 1) | 0)) return;
+      visit(slot + Layout.StampBytes);
+    }
+  }
+
+  #slotOf(number: number): number {
+    return Layout.HeaderBytes + (number & (this.#records - 1)) * this.#slotBytes;
+  }
+}

@@ -1,0 +1,166 @@
+import type { Sizing } from '../../dashboard/shared/snapshot.js';
+import { Size } from '../../engine/arena.js';
+import type { Engine } from '../../engine/engine.js';
+import { Tier } from '../../engine/hash-index.js';
+import { KeyEvent } from '../../engine/observer.js';
+import { Dial, Kind, type StatisticsMemory, Step, TRACE } from './memory.js';
+import { ModelCache } from './model-cache.js';
+import { Ring } from './ring.js';
+import { NO_ROW, ROWS, TracedKeys } from './traced-keys.js';
+
+const FACTORS = [0.25, 0.5, 1, 2, 4];
+const PRESENT = FACTORS.indexOf(1);
+/** The rest of the pages is in free chunks. */
+const PAGE_FILL = 0.97;
+const ROWS_SWEPT_AT_ONCE = ROWS / 32;
+const LEAST_READS = 100;
+const LEAST_KEYS = 200;
+const LONGEST_WINDOW_MS = 600_000;
+/** A mark is set when this much time has passed, or reads have grown by this factor. */
+const MARK_MS = 10_000;
+const MARK_GROWTH = 1.05;
+
+/** The counts at one moment. */
+interface Mark {
+  readonly time: number;
+  readonly reads: number;
+  readonly misses: number;
+  readonly modelMisses: readonly number[];
+}
+
+/**
+ * Predicts the miss ratio at other sizes, by replaying the traced keys against small models of the cache. A model's
+ * memory is the same share of the real one as the traced keys are of all keys.
+ */
+export class SizingModel {
+  readonly #engine: Engine;
+  readonly #dials: Int32Array;
+  readonly #trace: Ring;
+  readonly #keys = new TracedKeys();
+  readonly #models = FACTORS.map((_, number) => new ModelCache(this.#keys, number));
+  /** Scaled up to all keys. */
+  readonly #modelMisses = new Float64Array(FACTORS.length);
+  /** From the start of the window that the prediction is drawn from. */
+  readonly #marks: Mark[];
+  #latest: Mark;
+  #sweptRows = 0;
+
+  constructor(engine: Engine, memory: StatisticsMemory) {
+    this.#engine = engine;
+    this.#dials = memory.dials;
+    this.#trace = new Ring(memory.trace, TRACE);
+    this.#latest = { time: engine.now, reads: 0, misses: 0, modelMisses: [...this.#modelMisses] };
+    this.#marks = [this.#latest];
+  }
+
+  /** Takes the real cache's totals. */
+  advance(reads: number, misses: number): void {
+    this.#fitCapacities();
+    this.#trace.drain(this.#replay);
+    this.#sweep();
+    if (this.#models[FACTORS.length - 1].size > ROWS / 2) this.#halveSample();
+    this.#mark({ time: this.#engine.now, reads, misses, modelMisses: [...this.#modelMisses] });
+  }
+
+  /** A model says only how many misses its size adds or saves, which cancels most of the sample's luck. */
+  predict(limitBytes: number): Sizing {
+    const [first] = this.#marks;
+    const last = this.#latest;
+    const reads = last.reads - first.reads;
+    const missesOf = (model: number): number => last.modelMisses[model] - first.modelMisses[model];
+    const curve = FACTORS.map((factor, model) => {
+      const misses = last.misses - first.misses + missesOf(model) - missesOf(PRESENT);
+      return { factor, bytes: factor * limitBytes, missRatio: Math.min(Math.max(misses / reads, 0), 1) };
+    }).filter(({ factor }, model) => reads >= LEAST_READS && (factor >= 1 || this.#models[model].capacity > 0));
+    const present = this.#models[PRESENT];
+    return { curve, seconds: (last.time - first.time) / 1000, isRough: present.isFull && present.size < LEAST_KEYS };
+  }
+
+  get #keysPerTraced(): number {
+    return this.#dials[Dial.TraceMask] + 1;
+  }
+
+  #fitCapacities(): void {
+    const { arenas, shards } = this.#engine;
+    const usable = arenas.reduce((total, { pageCount }) => total + pageCount * Size.Page * PAGE_FILL, 0);
+    const pinned = shards.reduce((total, { eviction }) => total + eviction.bytesIn(Tier.Pinned), 0);
+    for (const [number, model] of this.#models.entries()) {
+      model.capacity = (FACTORS[number] * usable - pinned) / this.#keysPerTraced;
+    }
+  }
+
+  readonly #replay = (at: number): void => {
+    const { view } = this.#trace.region;
+    const kind = view.getUint8(at + Step.Kind);
+    const hash = view.getInt32(at + Step.Hash, true);
+    const space = view.getUint8(at + Step.Space);
+    const time = view.getFloat64(at + Step.Time, true);
+    if ((hash & this.#dials[Dial.TraceMask]) !== 0) return;
+    const row = this.#keys.find(hash);
+    if (kind === KeyEvent.Write) {
+      const [bytes, ttlMs] = [view.getInt32(at + Step.Bytes, true), view.getFloat32(at + Step.Ttl, true)];
+      this.#write(row === NO_ROW ? this.#keys.claim(hash, space) : row, bytes, ttlMs, time);
+    } else if (kind === Kind.Flush) this.#forgetWhere((other) => this.#keys.spaces[other] === space);
+    else if (row === NO_ROW) return;
+    else if (kind <= KeyEvent.Miss) this.#read(row, kind === KeyEvent.Hit, time);
+    else this.#forget(row);
+  };
+
+  /** No write follows a real hit, so a model that misses fills itself. A key that no model holds tells none apart. */
+  #read(row: number, wasHit: boolean, time: number): void {
+    for (let number = 0; number < FACTORS.length; number++) {
+      const model = this.#models[number];
+      if (model.holds(row, time)) model.read(row, time);
+      else {
+        this.#modelMisses[number] += this.#keysPerTraced;
+        if (wasHit) model.store(row, time);
+      }
+    }
+    this.#keys.awaitsFill[row] = wasHit ? 0 : 1;
+  }
+
+  /** The write that follows a real miss would not have been made to a model that hit. */
+  #write(row: number, bytes: number, ttlMs: number, time: number): void {
+    if (row === NO_ROW) return;
+    const keys = this.#keys;
+    for (const model of this.#models) if (model.holds(row, time)) model.resize(row, bytes - keys.bytes[row]);
+    keys.bytes[row] = bytes;
+    keys.ttls[row] = ttlMs;
+    for (const model of this.#models) if (keys.awaitsFill[row] === 0 || !model.holds(row, time)) model.store(row, time);
+    keys.awaitsFill[row] = 0;
+  }
+
+  #forget(row: number): void {
+    for (const model of this.#models) model.remove(row);
+  }
+
+  #forgetWhere(test: (row: number) => boolean): void {
+    for (let row = 0; row < ROWS; row++) if (this.#keys.holders[row] !== 0 && test(row)) this.#forget(row);
+  }
+
+  /** Asking for a row removes it if it has expired. */
+  #sweep(): void {
+    const { holders, ttls } = this.#keys;
+    for (let row = this.#sweptRows; row < this.#sweptRows + ROWS_SWEPT_AT_ONCE; row++) {
+      if (holders[row] === 0 || ttls[row] === Number.POSITIVE_INFINITY) continue;
+      for (const model of this.#models) model.holds(row, this.#engine.now);
+    }
+    this.#sweptRows = (this.#sweptRows + ROWS_SWEPT_AT_ONCE) % ROWS;
+  }
+
+  #halveSample(): void {
+    const mask = this.#dials[Dial.TraceMask] * 2 + 1;
+    this.#dials[Dial.TraceMask] = mask;
+    this.#forgetWhere((row) => (this.#keys.hashes[row] & mask) !== 0);
+  }
+
+  /** The window is ten minutes, or the later half of all reads if that is less, which leaves out a cold start. */
+  #mark(now: Mark): void {
+    const marks = this.#marks;
+    const last = marks[marks.length - 1];
+    this.#latest = now;
+    if (now.time - last.time >= MARK_MS || now.reads > last.reads * MARK_GROWTH) marks.push(now);
+    const isOld = ({ time, reads }: Mark): boolean => reads <= now.reads / 2 || time <= now.time - LONGEST_WINDOW_MS;
+    while (marks.length > 1 && isOld(marks[1])) marks.shift();
+  }
+}

@@ -1,0 +1,54 @@
+import type { Details } from '../../dashboard/shared/snapshot.js';
+import type { Source } from '../../dashboard/source.js';
+import { Keys } from '../../engine/key.js';
+import { statisticsOf } from '../../engine/statistics.js';
+import { Counter } from '../counters.js';
+import { urlOf } from '../endpoints.js';
+import type { ThreadContext } from '../frontend.js';
+import type { ServerSettings } from '../settings.js';
+import { itemsIn } from './census.js';
+import { COLLECT_MS, Collector } from './collector.js';
+import type { StatisticsMemory } from './memory.js';
+
+export { allocateStatistics } from './memory.js';
+
+/** Starts collecting on the main thread. */
+export function serverSource({ engine, counters, shared }: ThreadContext, memory: StatisticsMemory): Source {
+  const { settings } = shared;
+  const collector = new Collector(engine, memory);
+  setInterval(() => {
+    engine.tick();
+    collector.collect();
+  }, COLLECT_MS).unref();
+  // Not `total`, which `stats reset` sets back.
+  const sum = (counter: Counter): number => counters.byThread(counter).reduce((total, count) => total + count);
+  return {
+    command: 'serve',
+    subject: settings.endpoints.map(urlOf).join(', '),
+    figures: () => ({
+      ...collector.totals(),
+      received_bytes: sum(Counter.BytesRead),
+      sent_bytes: sum(Counter.BytesWritten),
+      connections: sum(Counter.OpenConnections),
+      items: itemsIn(engine),
+      used_bytes: statisticsOf(engine, Keys.CacheSpace).pageBytes,
+      limit_bytes: settings.memoryBytes,
+    }),
+    latency: () => collector.latency(),
+    problems: () =>
+      sum(Counter.OpenConnections) < settings.maxConnections
+        ? []
+        : [{ text: 'The limit on connections is reached, and new clients are refused.', isFatal: false }],
+    details: () => permitted(collector.details(settings.memoryBytes), settings),
+  };
+}
+
+/** With a disk tier, what memory evicts is no miss, so the models do not apply. */
+function permitted(details: Details, { allows, disk }: ServerSettings): Details {
+  const slowCommands = details.slowCommands?.map((command) => ({ ...command, key: '' }));
+  return {
+    ...details,
+    ...(!allows.dump && { hotKeys: undefined, largestKeys: undefined, slowCommands }),
+    ...(disk && { sizing: undefined }),
+  };
+}
