@@ -12,6 +12,9 @@ describeWith([POSTGRES, 'memcached'], 'PostgreSQL', () => {
   let site: Site;
   beforeAll(async () => {
     server = await startPostgres(['max_prepared_transactions=2']);
+    // Before the tailer starts: a change of roles drops every result at some moment in the next second.
+    await server.query(`CREATE ROLE readers; CREATE ROLE alice LOGIN IN ROLE readers; CREATE ROLE mallory LOGIN;
+      CREATE ROLE tailer LOGIN REPLICATION`);
     site = await openSite(server, 'postgres', 'blog');
   });
   afterAll(async () => {

@@ -23,8 +23,14 @@ export class Differential {
 
   /** Many writes break a constraint, which is as good as a rollback. */
   async write(count: number) {
-    for (let left = count; left > 0; left--) await this.#site.outside(this.#generate.write()).catch(() => {});
+    for (let left = count; left > 0; left--) await this.#outside(this.#generate.write()).catch(() => {});
   }
+
+  /** On a checked-out connection, since pg's `pool.query` reconnects after every error. */
+  readonly #outside = async (sql, values?) => {
+    const connection = await this.#site.connect(this.#site.plain);
+    return this.#site.rows(connection, sql, values).finally(() => connection.release());
+  };
 
   async read(count: number) {
     for (let left = count; left > 0; left--) await answer(this.#site.read, this.#generate.pick(this.#queries));
@@ -41,11 +47,11 @@ export class Differential {
   }
 
   async compare() {
-    const { db, read, outside } = this.#site;
+    const { db, read } = this.#site;
     await db.caughtUp('30s');
     const hitsBefore = db.cacheStatus().hits;
     for (const query of this.#queries) {
-      const [cached, truth] = await Promise.all([answer(read, query), answer(outside, query)]);
+      const [cached, truth] = await Promise.all([answer(read, query), answer(this.#outside, query)]);
       if (cached !== truth) this.totals.wrong.push({ ...query, cached, truth });
       if (truth !== REFUSED) this.totals.checks++;
       if (truth !== REFUSED && truth !== '') this.totals.nonEmpty++;

@@ -153,10 +153,7 @@ export function postgresLogSuite(siteOf) {
     });
 
     it('stops with the exact fix', async () => {
-      await site.server.query('CREATE ROLE unprivileged LOGIN');
-      expect(await refusalOf(site.url.replace('postgres@', 'unprivileged@'))).toMatch(
-        'ALTER ROLE "unprivileged" REPLICATION;',
-      );
+      expect(await refusalOf(site.url.replace('postgres@', 'mallory@'))).toMatch('ALTER ROLE "mallory" REPLICATION;');
       expect(await refusalOf(site.server.urlOf('missing'))).toMatch('correct the name');
       expect(await memlease('tail', '--database', site.server.urlOf(), '--cache', 'memcached://127.0.0.1:1')).toEqual({
         code: 1,
@@ -174,7 +171,7 @@ export function postgresLogSuite(siteOf) {
       const url = site.server.urlOf('shop');
       const ask = (text) => site.server.query(text, 'shop');
       await ask(`CREATE TABLE "it's ""odd""" (n int); CREATE TABLE listed (id int PRIMARY KEY, secret text);
-        CREATE PUBLICATION narrow FOR TABLE listed (id); CREATE ROLE tailer LOGIN REPLICATION`);
+        CREATE PUBLICATION narrow FOR TABLE listed (id)`);
       const state = () =>
         ask(`SELECT (SELECT string_agg(relreplident::text, '' ORDER BY relname) FROM pg_class WHERE oid >= 16384) AS identities,
         (SELECT count(*) FROM pg_publication) AS publications, (SELECT count(*) FROM pg_event_trigger) AS triggers, (SELECT count(*) ${SLOT}) AS slots`);

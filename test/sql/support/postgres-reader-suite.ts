@@ -112,7 +112,6 @@ export function postgresQuerySuite(siteOf) {
         CREATE FUNCTION sneaky(int, int) RETURNS boolean IMMUTABLE LANGUAGE sql AS 'SELECT count(*) > 0 FROM public.posts';
         CREATE OPERATOR ==> (function = sneaky, leftarg = int, rightarg = int);
         CREATE SCHEMA tenant; CREATE TABLE tenant.posts AS SELECT 10 AS id, 99 AS score;
-        CREATE ROLE readers; CREATE ROLE alice LOGIN IN ROLE readers; CREATE ROLE mallory LOGIN;
         GRANT SELECT ON posts TO readers`,
       );
     });
@@ -228,6 +227,9 @@ export function postgresQuerySuite(siteOf) {
       await single.query('SET ROLE mallory');
       await single.caughtUp();
       await expect(single.query(text)).rejects.toThrow(/permission denied/);
+      await alice.caughtUp();
+      await alice.query(text);
+      expect(alice.cacheStatus().hits).toBe(2);
       await site.outside('REVOKE readers FROM alice');
       await eventually(
         () =>
@@ -237,6 +239,7 @@ export function postgresQuerySuite(siteOf) {
           ),
         'the hit to be refused',
       );
+      await site.db.caughtUp();
     });
   });
 }
