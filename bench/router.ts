@@ -7,6 +7,8 @@ import { cpuSecondsOf, pinToCores } from './support/cpu.js';
 import { formatRatio, formatThousands, printTable } from './support/table.js';
 
 const ROUND_MS = 600;
+/** The compiler works through the first hundred thousand requests, and its time would be counted. */
+const WARM_UP_REQUESTS = 150_000;
 const SERVERS = 4;
 const BASE: Shape = { connections: 16, keysPerGet: 1, depth: 1, setShare: 0 };
 
@@ -29,9 +31,12 @@ async function measure(proxies: Record<string, Proxy>, dialect: Dialect, data: D
     return (await applyLoad(port, dialect, data, shape, ROUND_MS)) / (cpuSecondsOf(pid) - before);
   };
   await fill(proxies.twemproxy.port, dialect, data);
+  for (let sent = 0; sent < WARM_UP_REQUESTS; ) {
+    sent += await applyLoad(proxies.ours.port, dialect, data, SHAPES['single gets'], ROUND_MS);
+  }
   const rows: string[][] = [];
   for (const [name, shape] of Object.entries(SHAPES)) {
-    // Once unmeasured, for the compiler.
+    // Each shape takes some paths that the others do not.
     await rate(proxies.ours, shape);
     const { figures, ratios } = await compare({
       ours: () => rate(proxies.ours, shape),
@@ -59,12 +64,14 @@ async function compareProxies(dialect: Dialect, data: DataSet, otherCore: string
   }
 }
 
-/** `npm run bench -- router [keys] [value bytes]` */
-export async function run([keys = '200000', valueBytes = '135']: string[]): Promise<void> {
+/** `npm run bench -- router [keys] [value bytes] [text|resp]` */
+export async function run([keys = '200000', valueBytes = '135', only]: string[]): Promise<void> {
   const data = { keys: Number(keys), valueBytes: Number(valueBytes) };
   const otherCore = `${availableParallelism() - 1}`;
   console.log(
     `Thousand keys per proxy CPU-second; ${SERVERS} servers, ${keys} keys of 20 B, values of ${valueBytes} B.`,
   );
-  for (const dialect of ['text', 'resp'] as const) await compareProxies(dialect, data, otherCore);
+  for (const dialect of ['text', 'resp'] as const) {
+    if (only === undefined || only === dialect) await compareProxies(dialect, data, otherCore);
+  }
 }
