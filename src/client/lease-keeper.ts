@@ -42,7 +42,7 @@ export class LeaseKeeper {
       this.#timer = undefined;
       if (this.#loads.size === 0) return;
       this.#arm();
-      void Promise.allSettled([...this.#renewLeases(), ...Array.from(this.#loads, (load) => this.#renewTokens(load))]);
+      void Promise.allSettled([...this.#renewLeases(), ...this.#renewAllTokens()]);
     });
   }
 
@@ -60,18 +60,32 @@ export class LeaseKeeper {
     );
   }
 
+  #renewAllTokens(): Promise<void>[] {
+    return Array.from(
+      groupBy(this.#loads, ({ definition }) => this.#runtime.tokenTtlMs(definition)),
+      ([ttlMs, loads]) => this.#renewTokens(loads, ttlMs),
+    );
+  }
+
   /** A load whose token has died can only store a dead entry. Its lease is given up, so that waiters can load anew. */
-  async #renewTokens(load: Load): Promise<void> {
-    const ttlMs = this.#runtime.tokenTtlMs(load.definition);
-    const hold = async (dependencies: Dependency[]): Promise<boolean> => {
-      const tokens = await this.#runtime.tokens.take(dependencies, ttlMs);
-      return tokens.every((token, at) => token === UNKNOWN || token === dependencies[at].token);
+  async #renewTokens(loads: readonly Load[], ttlMs: number): Promise<void> {
+    const dependencies: Dependency[] = [];
+    const dependents: (readonly Miss[])[] = [];
+    const hold = (held: readonly Dependency[], misses: readonly Miss[]): void => {
+      for (const dependency of held) {
+        dependencies.push(dependency);
+        dependents.push(misses);
+      }
     };
-    const [shared, ...own] = await Promise.all([
-      hold(load.dependencies.list()),
-      ...load.misses.map((miss) => hold([...miss.dependencies.list(), ...generationOf(miss)])),
-    ]);
-    await this.#runtime.fills.release(load.misses.filter((_, index) => !shared || !own[index]));
+    for (const load of loads) {
+      hold(load.dependencies.list(), load.misses);
+      for (const miss of load.misses) hold([...miss.dependencies.list(), ...generationOf(miss)], [miss]);
+    }
+    const tokens = await this.#runtime.tokens.take(dependencies, ttlMs);
+    const doomed = new Set(
+      dependents.filter((_, at) => tokens[at] !== UNKNOWN && tokens[at] !== dependencies[at].token),
+    );
+    await this.#runtime.fills.release([...doomed].flat());
   }
 }
 

@@ -4,11 +4,13 @@ import type { Source } from './definition.js';
 
 const CHECK_MS = 25;
 const STALL_MS = 1000;
+/** Loaders that do no I/O could pass slots on for seconds without letting a timer run, and their leases would end. */
+const LONGEST_RUN_MS = 100;
 
 export type Release = () => void;
 
 interface Waiter {
-  readonly lane: string;
+  readonly source: Source;
   readonly deadline: number;
   resolve(release: Release): void;
   reject(error: unknown): void;
@@ -19,10 +21,13 @@ export class LoadSlots {
   readonly #clock: Clock;
   readonly #limit: number;
   readonly #waiters = new Set<Waiter>();
-  readonly #running = new Set<{ readonly lane: string }>();
+  /** Kept between turns: a new iterator would step over every waiter that has left. */
+  #nextWaiters = this.#waiters.values();
+  readonly #running = new Set<{ readonly source: Source }>();
   /** Lanes that hold a slot beyond the limit. */
   readonly #lentTo = new Set<string>();
   #lastProgress = 0;
+  #lastCheck = 0;
   #timer: Timer | undefined;
 
   constructor(clock: Clock, limit: number) {
@@ -33,10 +38,13 @@ export class LoadSlots {
   /** A slot now if one is free, otherwise in the order asked. Rejects with WAIT_TIMEOUT at `deadline`. */
   take(source: Source, deadline: number): Release | Promise<Release> {
     if (source.uncapped) return () => {};
-    if (this.#running.size < this.#limit) return this.#occupy(source);
-    if (this.#waiters.size === 0) this.#lastProgress = this.#clock.now();
+    if (this.#waiters.size === 0) {
+      if (this.#running.size < this.#limit) return this.#occupy(source);
+      this.#lastProgress = this.#lastCheck = this.#clock.now();
+      this.#nextWaiters = this.#waiters.values();
+    }
     this.#timer ??= this.#clock.after(CHECK_MS, this.#check);
-    return new Promise((resolve, reject) => this.#waiters.add({ lane: source.lane, deadline, resolve, reject }));
+    return new Promise((resolve, reject) => this.#waiters.add({ source, deadline, resolve, reject }));
   }
 
   rejectAll(error: Error): void {
@@ -46,30 +54,36 @@ export class LoadSlots {
     this.#timer = undefined;
   }
 
-  #occupy(source: { readonly lane: string }): Release {
-    const slot = {
-      get lane(): string {
-        return source.lane;
-      },
-    };
+  #occupy(source: Source): Release {
+    const slot = { source };
     this.#running.add(slot);
     return () => {
       this.#running.delete(slot);
-      const [next] = this.#waiters;
-      if (!next) return;
+      if (this.#clock.now() - this.#lastCheck < LONGEST_RUN_MS) this.#fillFreeSlots();
+    };
+  }
+
+  #fillFreeSlots(): void {
+    while (this.#waiters.size > 0 && this.#running.size < this.#limit) {
+      const next = this.#nextWaiters.next().value as Waiter;
       this.#lastProgress = this.#clock.now();
       this.#waiters.delete(next);
-      next.resolve(this.#occupy(next));
-    };
+      next.resolve(this.#occupy(next.source));
+    }
   }
 
   readonly #check = (): void => {
     const now = this.#clock.now();
+    this.#lastCheck = now;
     for (const waiter of this.#waiters) {
-      if (now < waiter.deadline) continue;
+      if (now < waiter.deadline) break;
       this.#waiters.delete(waiter);
-      waiter.reject(new MemleaseError('WAIT_TIMEOUT', `waited past maxWait for one of ${this.#limit} load slots`));
+      const cause = 'loads are too slow, or loaders that read the cache without their ctx hold them all';
+      waiter.reject(
+        new MemleaseError('WAIT_TIMEOUT', `waited past maxWait for one of ${this.#limit} load slots: ${cause}`),
+      );
     }
+    this.#fillFreeSlots();
     if (now - this.#lastProgress >= STALL_MS) this.#breakStall();
     this.#timer = this.#waiters.size > 0 ? this.#clock.after(CHECK_MS, this.#check) : undefined;
   };
@@ -80,8 +94,9 @@ export class LoadSlots {
    */
   #breakStall(): void {
     this.#lastProgress = this.#clock.now();
-    const served = new Set([...this.#lentTo, ...Array.from(this.#running, ({ lane }) => lane)]);
-    for (const { lane } of this.#waiters) {
+    const served = new Set([...this.#lentTo, ...Array.from(this.#running, ({ source }) => source.lane)]);
+    for (const { source } of this.#waiters) {
+      const { lane } = source;
       if (served.has(lane)) continue;
       served.add(lane);
       this.#lend(lane);
@@ -91,7 +106,7 @@ export class LoadSlots {
   #lend(lane: string): void {
     this.#lentTo.delete(lane);
     for (const waiter of this.#waiters) {
-      if (waiter.lane !== lane) continue;
+      if (waiter.source.lane !== lane) continue;
       this.#waiters.delete(waiter);
       this.#lentTo.add(lane);
       waiter.resolve(() => this.#lend(lane));

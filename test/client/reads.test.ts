@@ -196,3 +196,14 @@ it.each([
     expect(reason).toMatchObject({ code: 'INVALID_LOADER', message: expect.stringMatching(message) });
   }
 });
+
+it('lets timers run during a long queue of loaders that do no I/O, so that their leases are renewed', async () => {
+  let timerRan = false;
+  const load = (id) => {
+    if (id === 0) setTimeout(() => (timerRan = true));
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+    return timerRan;
+  };
+  const rows = openCache({ maxLoads: 1 }).define('row', { ttl: '1m', load });
+  expect((await rows.getMany(Array.from({ length: 10 }, (_, id) => id))).at(-1)).toBe(true);
+});
