@@ -16,6 +16,8 @@ export class KeySpace {
   readonly tally: Tally;
   /** This tick's reads, so that a key asked for twice is fetched once. */
   pending = new Map<unknown, Read>();
+  /** The most ids in one call of `loadMany`. */
+  largestBatch = Number.POSITIVE_INFINITY;
 
   constructor(name: string, encodedName: string, namespace: string, pool: Pool, tally: Tally) {
     this.tally = tally;

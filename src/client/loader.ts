@@ -26,11 +26,11 @@ export class Loader {
 
   start(misses: Miss[]): void {
     const wanted = misses.filter((miss) => !this.#joinsAnother(miss));
-    for (const [{ source }, ofDefinition] of groupBy(wanted, ({ definition }) => definition)) {
-      const batches = source.batches
-        ? groupBy(ofDefinition, ({ first }) => first.depth).values()
-        : ofDefinition.map((miss) => [miss]);
-      for (const batch of batches) void this.#run(new Load(batch));
+    for (const [{ source, space }, ofDefinition] of groupBy(wanted, ({ definition }) => definition)) {
+      const size = source.batches ? space.largestBatch : 1;
+      for (const level of groupBy(ofDefinition, ({ first }) => first.depth).values()) {
+        for (let from = 0; from < level.length; from += size) void this.#run(new Load(level.slice(from, from + size)));
+      }
     }
   }
 

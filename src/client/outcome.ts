@@ -1,7 +1,7 @@
 import { messageOf } from '../core/errors.js';
 import { MAX_RECORD_BYTES } from '../stores/store.js';
 import { publishRead } from './channels.js';
-import { type DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
+import { DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
 import { Entry, encodeEntry, Kind } from './entry.js';
 import { type Ending, endingOf } from './fills.js';
 import type { Load } from './load.js';
@@ -11,6 +11,9 @@ import { encodeValue } from './value-codec.js';
 
 /** How long readers pass a key by after its value could not be stored, or serve a stale one after its loader failed. */
 const RETRY_PAUSE_MS = 1000;
+/** A batch's ids times its dependencies. */
+const MAX_BATCH_PAIRS = 100_000;
+const SMALL_BATCH = 100;
 
 /** A loaded value as its callers get it, and what became of its lease. */
 export interface Result {
@@ -21,7 +24,8 @@ export interface Result {
 
 /** Stores what a loader returned, and hands it to the callers. */
 export async function finishLoad(runtime: Runtime, load: Load, values: unknown[]): Promise<void> {
-  const { dependencies, definition, misses } = load;
+  const { definition, misses } = load;
+  const dependencies = sharedDependencies(runtime, load);
   // A child's tokens were taken for the child's lifetime, or for this load's alone.
   if (dependencies.size > 0 && dependencies.size <= MAX_DEPENDENCIES && misses.some(({ lease }) => lease)) {
     runtime.fills.extend(dependencies.list(), runtime.tokenTtlMs(definition));
@@ -45,8 +49,25 @@ export async function fillAndHandOver(runtime: Runtime, results: readonly Result
 }
 
 export async function failLoad(runtime: Runtime, load: Load, error: unknown): Promise<void> {
-  for (const miss of load.misses) miss.dependencies.inherit(load.dependencies);
+  const dependencies = sharedDependencies(runtime, load);
+  for (const miss of load.misses) miss.dependencies.inherit(dependencies);
   await Promise.all(load.misses.map((miss) => fail(runtime, miss, error)));
+}
+
+/**
+ * Every id of a batch lists all of its dependencies, so a `loadMany` that reads one entry for each id costs the square
+ * of its size. A batch that is too wide for that is not stored, and its family loads small ones from then on.
+ */
+function sharedDependencies(runtime: Runtime, { dependencies, misses, definition: { space } }: Load): DependencySet {
+  const { size } = dependencies;
+  if (Math.min(size, misses.length) <= SMALL_BATCH || size * misses.length <= MAX_BATCH_PAIRS) return dependencies;
+  space.largestBatch = SMALL_BATCH;
+  const cause = `${misses.length} ids of one loadMany share ${size} dependencies`;
+  const message = `${space.name}: not stored: ${cause}; it gets ${SMALL_BATCH} ids at a time from now on`;
+  runtime.report({ kind: 'not-stored', subject: space.name, message });
+  const unlisted = new DependencySet();
+  unlisted.storable = false;
+  return unlisted;
 }
 
 function resultOf(runtime: Runtime, miss: Miss, value: unknown, now: number): Result {

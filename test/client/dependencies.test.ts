@@ -217,3 +217,22 @@ it('nests 300 deep under a cap of one load, and drops the top when the bottom ch
   await chain.invalidate(0);
   expect((await chain.explain(300)).invalidatedBy).toBe('chain 0');
 });
+
+it('splits the batches of a loadMany whose dependencies grow with its ids', async () => {
+  const onProblem = vi.fn();
+  const cache = openCache({ onProblem });
+  const keyOf = (id) => id;
+  const users = cache.define('user', { ttl, loadMany: (ids) => ids, keyOf });
+  const loadMany = vi.fn((ids, context) => context.getMany(users, ids));
+  const posts = cache.define('post', { ttl, loadMany, keyOf });
+  const ids = Array.from({ length: 350 }, (_, id) => id);
+  const page = cache.define('page', { ttl, load: (_, context) => context.getMany(posts, ids) });
+  expect([await page.get(1), await page.peek(1), await posts.peek(0)]).toEqual([ids, undefined, undefined]);
+  expect(onProblem.mock.calls[0][0].message).toMatch(/^post: not stored: 350 ids of one loadMany share 351 dep/);
+
+  await posts.invalidateAll();
+  expect(await posts.getMany(ids)).toEqual(ids);
+  expect(loadMany.mock.calls.map(([batch]) => batch.length)).toEqual([350, 100, 100, 100, 50]);
+  await users.invalidate(0);
+  expect([await posts.peek(0), await posts.peek(349)]).toEqual([undefined, 349]);
+});
