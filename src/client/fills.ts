@@ -7,6 +7,10 @@ import type { Miss } from './miss.js';
 import type { Runtime } from './runtime.js';
 import type { TokenPlace, TokenTaker } from './tokens.js';
 
+/** A connection that is too far behind refuses calls, which marks its server down. So fills this large take turns. */
+const LARGE_BYTES = 2 ** 20;
+const BYTES_PER_TURN = 16 * 2 ** 20;
+
 export interface Replacement {
   readonly key: string;
   readonly replaces: number;
@@ -44,13 +48,14 @@ export class Fills {
   readonly #leaseMs: number;
   readonly #batch: TickBatch<Ending, unknown>;
   readonly #inFlight = new InFlight();
+  readonly #lastTurn = new Map<Server, Promise<unknown>>();
 
   constructor({ clock, settings, tokens }: Runtime) {
     this.#tokens = tokens;
     this.#leaseMs = settings.leaseMs;
     this.#batch = new TickBatch(clock, (endings) => {
       const byServer = groupBy(endings, ({ miss }) => miss.server as Server);
-      return Promise.allSettled(Array.from(byServer, ([server, group]) => server.call((to) => this.#send(to, group))));
+      return Promise.allSettled(Array.from(byServer, ([server, group]) => this.#sendPaced(server, group)));
     });
   }
 
@@ -73,6 +78,15 @@ export class Fills {
     return this.#inFlight.settled();
   }
 
+  #sendPaced(server: Server, endings: Ending[]): Promise<unknown> {
+    const send = (part: Ending[]): Promise<void> => server.call((store) => this.#send(store, part));
+    if (endings.reduce((sum, ending) => sum + bytesOf(ending), 0) < LARGE_BYTES) return send(endings);
+    let turn = this.#lastTurn.get(server) ?? Promise.resolve();
+    for (const part of inTurns(endings)) turn = turn.then(() => send(part)).catch(() => {});
+    this.#lastTurn.set(server, turn);
+    return turn;
+  }
+
   async #send(store: Store, endings: Ending[]): Promise<void> {
     const releases = endings.filter(({ record }) => !record);
     const fills = endings.filter(({ record, miss }) => record && !miss.refreshes);
@@ -84,6 +98,24 @@ export class Fills {
       refreshes.length > 0 && noteStored(refreshes, replaceRecords(store, refreshes.map(replacementOf), this.#leaseMs)),
     ]);
   }
+}
+
+function bytesOf({ record }: Ending): number {
+  return record?.length ?? 0;
+}
+
+function inTurns(endings: readonly Ending[]): Ending[][] {
+  const turns: Ending[][] = [];
+  let bytes = Number.POSITIVE_INFINITY;
+  for (const ending of endings) {
+    bytes += bytesOf(ending);
+    if (bytes > BYTES_PER_TURN) {
+      turns.push([]);
+      bytes = bytesOf(ending);
+    }
+    turns[turns.length - 1].push(ending);
+  }
+  return turns;
 }
 
 /** Takes the lease from the miss, so that it is ended once. */

@@ -1,4 +1,4 @@
-import { expect, it, vi } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { internalsOf } from '../../src/client/internals.js';
 import { during } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
@@ -134,6 +134,27 @@ for (const [program, start, scheme] of [
     });
   });
 }
+
+describeWith(['redis-server'], 'a burst of large values', () => {
+  it('does not make a healthy server count as down', async () => {
+    const server = await startRedis();
+    onTestFinished(() => server.stop());
+    const onProblem = vi.fn();
+    const cache = openCache({ servers: [server.url], leaseTtl: '1m', onProblem });
+    const value = Buffer.alloc(2 * 2 ** 20);
+    const small = cache.define('small', { ttl: '1m', load: () => 1 });
+    let readMeanwhile: Promise<unknown> | undefined;
+    const loadMany = (ids) => {
+      setImmediate(() => (readMeanwhile = small.get(1)));
+      return new Map(ids.map((id) => [id, value]));
+    };
+    const large = cache.define('large', { ttl: '1m', loadMany });
+    await large.getMany(Array.from({ length: 34 }, (_, id) => id));
+    expect(await readMeanwhile).toBe(1);
+    expect(onProblem).not.toHaveBeenCalled();
+    expect(cache.stats().families.large.bytesStored).toBeGreaterThan(34 * value.length);
+  });
+});
 
 it('caps the loads in flight when the cache is lost, and reports the outage', async () => {
   const onProblem = vi.fn();
