@@ -88,8 +88,17 @@ export class Read {
 
 /** Whether one load can answer both. */
 export function sameEntry(left: Read, right: Read): boolean {
+  if (left.definition === right.definition) return true;
+  // Calls of `getOrLoad` bring their own options, and one must not get what only the other's would allow.
+  const [{ space, policy }, other] = [left.definition, right.definition];
   return (
-    left.definition.space === right.definition.space &&
-    left.definition.policy.version === right.definition.policy.version
+    space === other.space &&
+    policy.version === other.policy.version &&
+    policy.maxStaleMs === other.policy.maxStaleMs &&
+    sameTags(left.tags ?? [], right.tags ?? [])
   );
+}
+
+function sameTags(left: readonly TokenPlace[], right: readonly TokenPlace[]): boolean {
+  return left.length === right.length && left.every(({ key }, at) => key === right[at].key);
 }

@@ -236,3 +236,13 @@ it('splits the batches of a loadMany whose dependencies grow with its ids', asyn
   await users.invalidate(0);
   expect([await posts.peek(0), await posts.peek(349)]).toEqual([undefined, 349]);
 });
+
+it('honours the tags of a one-off read that shares its tick with one that has none', async () => {
+  const cache = openCache();
+  const row = database();
+  const readBoth = () => Promise.all([[], ['t']].map((tags) => cache.getOrLoad('key', row.load, { ttl, tags })));
+  await readBoth();
+  row.value = 'new';
+  await cache.invalidateTags(['t']);
+  expect((await readBoth())[1]).toBe('new');
+});
