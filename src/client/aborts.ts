@@ -1,7 +1,13 @@
+import { refuseOption } from './definition.js';
 import type { Read } from './read.js';
 
 const readsBySignal = new WeakMap<AbortSignal, { reads: Read[]; sweepAt: number }>();
 const FIRST_SWEEP = 64;
+
+export function checkSignal(signal: AbortSignal, owner: string): void {
+  if (typeof signal.throwIfAborted !== 'function') refuseOption(owner, 'signal must be an AbortSignal', signal);
+  signal.throwIfAborted();
+}
 
 /** One listener per signal, however many reads share it: Node warns of a leak at the eleventh. */
 export function failOnAbort(read: Read, signal: AbortSignal): void {

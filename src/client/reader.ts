@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { MemleaseError } from '../core/errors.js';
 import { entryKey } from '../core/keys.js';
-import { failOnAbort } from './aborts.js';
+import { checkSignal, failOnAbort } from './aborts.js';
 import { publishRead } from './channels.js';
 import { copyValue } from './copy-value.js';
 import type { Definition, KeySpace } from './definition.js';
@@ -61,7 +61,7 @@ export class Reader {
   ): void {
     const runtime = this.#runtime;
     runtime.checkOpen();
-    signal?.throwIfAborted();
+    if (signal) checkSignal(signal, definition.space.name);
     const { space, policy, tags } = definition;
     const key = entryKey(space.prefix, id);
     // A parent must be built from a child whose tokens were checked, so nested reads skip the local tier.

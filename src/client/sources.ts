@@ -69,6 +69,7 @@ function untyped(key: string): string {
 function inOrderAsked(name: string, asked: string[], pairs: Iterable<[unknown, unknown]>): unknown[] {
   const values = new Map<string, unknown>();
   for (const [id, value] of pairs) {
+    if (id === undefined || id === null) throw broken(name, `returned a row whose id is ${id}; check keyOf`);
     const key = entryKey('', id);
     if (values.has(key)) throw broken(name, `returned two rows for the id ${inspect(id)}`);
     values.set(key, value);

@@ -65,7 +65,7 @@ export class ValueSurvey {
       throw new Refusal('has a symbol as a property name');
     }
     if (!this.shapes.some((shape) => sameNames(shape, names))) {
-      this.needsExactCodec ||= names.some((name) => name in Object.prototype || !name.isWellFormed());
+      this.needsExactCodec ||= names.some(misleadsMessagePack);
       if (this.shapes.length < MAX_SHAPES && names.length <= MAX_SHAPE_PROPERTIES) this.shapes.push(names);
     }
     for (const name of names) {
@@ -103,6 +103,10 @@ export class ValueSurvey {
       throw withStep(error, holder, `[${index}]`);
     }
   }
+}
+
+function misleadsMessagePack(name: string): boolean {
+  return name in Object.prototype || name === 'toJSON' || !name.isWellFormed();
 }
 
 export function sameNames(left: string[], right: string[]): boolean {

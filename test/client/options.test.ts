@@ -56,3 +56,9 @@ it('infers key and value types, and refuses a duration without a unit', async ()
   const tsc = promisify(execFile)('npx', ['tsc', ...flags, 'test/client/types.check.ts']);
   expect((await tsc.catch((failure) => failure)).stdout).toBe('');
 });
+
+it('names a keyOf that finds no id, and a signal that is not one', async () => {
+  const posts = openCache().define('post', { ttl: '1m', loadMany: () => [{ id: 1 }], keyOf: (post) => post.ID });
+  await expect(posts.get(1)).rejects.toThrow('post: loadMany returned a row whose id is undefined; check keyOf');
+  await expect(posts.get(1, { signal: new AbortController() })).rejects.toThrow(refusal(/^post: signal must be/));
+});

@@ -207,3 +207,8 @@ it('lets timers run during a long queue of loaders that do no I/O, so that their
   const rows = openCache({ maxLoads: 1 }).define('row', { ttl: '1m', load });
   expect((await rows.getMany(Array.from({ length: 10 }, (_, id) => id))).at(-1)).toBe(true);
 });
+
+it('stores a row without a prototype that has a column named toJSON', async () => {
+  const row = Object.assign(Object.create(null), { toJSON: 'text' });
+  expect(await openCache().getOrLoad('row', () => row, { ttl: '1m' })).toEqual({ toJSON: 'text' });
+});
