@@ -52,6 +52,7 @@ export class Engine implements EngineContext {
     key.length = length;
     key.space = space;
     key.likelyItem = 0;
+    key.likelySlot = 0;
     key.hash = hashBytes(source.view, start, length, seedOfSpace(this.#seed, space));
   }
 

@@ -123,7 +123,7 @@ export class HashIndex {
     return 0;
   }
 
-  /** The address that `find` will most likely end at, without touching the item, or 0. */
+  /** The slot that `find` will most likely end at, without touching the item, or 0. */
   guess(first: number, hash: number): number {
     const words = this.#words;
     const pattern = Math.imul(tagOf(hash), 0x01010101);
@@ -135,9 +135,14 @@ export class HashIndex {
         (matchingBytes(words[bucket + 2], pattern) >>> 5);
       if (matches === 0) continue;
       const bit = 31 - Math.clz32(matches);
-      return words[bucket + Bucket.Entries + (bit & 7) * 4 + (bit >> 3)] & ~Tier.Mask;
+      return bucket + Bucket.Entries + (bit & 7) * 4 + (bit >> 3);
     }
     return 0;
+  }
+
+  /** The item in a slot, or 0 if the slot is empty or is 0 itself. A slot only ever holds an item of the index. */
+  addressIn(slot: number): number {
+    return this.#words[slot] & ~Tier.Mask;
   }
 
   /** The slot of an item that is known to be in the index. */

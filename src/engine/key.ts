@@ -21,6 +21,8 @@ export class Key {
   /** From `Stage.prefetch`: the item that the index pointed to at this version of the shard's lock, or 0. */
   likelyItem = 0;
   likelyVersion = 0;
+  /** The slot of the index that held the key when it was last looked for, or 0. */
+  likelySlot = 0;
 }
 
 /** Each word is mixed into the seeded state by two rounds, so that colliding keys cannot be built without the seed. */

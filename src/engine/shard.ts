@@ -99,9 +99,26 @@ export class Shard {
     return this.#readLocked(key, reader);
   }
 
+  /** The key's item, live or dead, without the lock. It may only be copied, and counts only if `glanceHolds` after. */
+  glance(key: Key): Item | undefined {
+    const version = this.#lock.version();
+    const item = this.#item;
+    if (key.likelyVersion !== version) key.likelyItem = 0;
+    key.likelyVersion = version;
+    if (key.likelyItem === 0 || !item.at(key.likelyItem).holds(key)) {
+      key.likelyItem = this.index.find(key, item) === 0 ? 0 : item.address;
+    }
+    return key.likelyItem === 0 ? undefined : item;
+  }
+
+  glanceHolds({ likelyVersion }: Key): boolean {
+    return (likelyVersion & 1) === 0 && this.#lock.unchangedSince(likelyVersion);
+  }
+
   /** Notes where the key's item probably is, given its bucket, and returns that address or 0. Needs no lock. */
   guess(key: Key, bucket: number): number {
-    key.likelyItem = this.index.guess(bucket, key.hash);
+    key.likelySlot = this.index.guess(bucket, key.hash);
+    key.likelyItem = this.index.addressIn(key.likelySlot);
     return key.likelyItem;
   }
 
@@ -244,7 +261,9 @@ export class Shard {
   }
 
   #findSlot(key: Key): number {
-    const slot = this.index.find(key, this.#item);
+    const likely = this.index.addressIn(key.likelySlot);
+    if (likely === 0 || !this.#item.at(likely).holds(key)) key.likelySlot = this.index.find(key, this.#item);
+    const slot = key.likelySlot;
     if (slot === 0 || !this.isDead(this.#item)) return slot;
     this.remove(this.#item, Mutation.Expired, key.hash);
     return 0;

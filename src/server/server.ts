@@ -19,6 +19,8 @@ const WORKER_YOUNG_GENERATION_MB = 6;
 
 /** A request runs through many small functions. V8's default budget leaves half of them as calls, which costs 15%. */
 const INLINING_FLAGS = '--max-inlined-bytecode-size-cumulative=5000 --max-inlined-bytecode-size=1000';
+/** RESP's paths are deeper, and reach the cap past which V8 leaves even a getter as a call. That costs 8%. */
+const RESP_INLINING_FLAGS = '--max-inlined-bytecode-size-absolute=30000 --max-inlined-bytecode-size-small=100';
 
 export interface Server {
   readonly endpoints: readonly Endpoint[];
@@ -31,6 +33,7 @@ export interface Server {
 /** Serves on this thread and `threads - 1` workers. An error in a worker is uncaught here, and ends the process. */
 export async function startServer(requested: ServerSettings): Promise<Server> {
   setFlagsFromString(INLINING_FLAGS);
+  if (requested.resp !== undefined) setFlagsFromString(RESP_INLINING_FLAGS);
   const bindings: Binding[] = [];
   for (const endpoint of requested.endpoints) bindings.push(await bind(endpoint, requested.socketMode));
   const settings = { ...requested, endpoints: bindings.map(({ endpoint }) => endpoint) };

@@ -44,7 +44,7 @@ export class Cursor {
 
   openRoot(shard: Shard, root: number): void {
     this.shard = shard;
-    this.arena = shard.arena;
+    if (this.arena !== shard.arena) this.arena = shard.arena;
     this.root = root;
   }
 
@@ -104,11 +104,18 @@ export class Cursor {
       node = this.#descend(depth, node, this.#slotFor(node, order, name));
     }
     if (depth > 0) touchLeaf(arena, node);
-    const { bytes } = arena.region;
+    const { bytes, view } = arena.region;
     const end = endOf(arena, node);
     let at = startOf(arena, node);
     let index = 0;
-    for (; at < end && this.orderAt(at) < order; at += bytes[at]) index++;
+    if (this.ordering === Ordering.Hash) {
+      const hash = order | 0;
+      for (; at < end && view.getInt32((at + Record.Order) | 0, true) < hash; at = (at + view.getUint8(at)) | 0)
+        index++;
+    } else {
+      for (; at < end && view.getFloat64((at + Record.Order) | 0, true) < order; at = (at + view.getUint8(at)) | 0)
+        index++;
+    }
     let comparison = 1;
     for (; at < end && this.orderAt(at) === order; at += bytes[at]) {
       comparison = this.#compareName(at, name);

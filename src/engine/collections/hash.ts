@@ -1,8 +1,15 @@
 import type { Item } from '../item.js';
 import type { Shard } from '../shard.js';
+import { Head } from './layout.js';
 import { SortedSet } from './sorted-set.js';
 import type { Span } from './span.js';
 import { Table } from './table.js';
+
+const DEADLINES_ROOT = 1;
+
+export function hasDeadlines(item: Item): boolean {
+  return item.region.view.getInt32(item.valueStart + Head.Roots + DEADLINES_ROOT * Head.RootBytes, true) !== 0;
+}
 
 /** Fields, and a sorted set of those that expire, scored by when. A hash without any pays nothing for it. */
 export class Hash {
@@ -16,7 +23,7 @@ export class Hash {
 
   open(shard: Shard, item: Item): this {
     this.fields.open(shard, item);
-    this.deadlines.open(shard, item, 1);
+    this.deadlines.open(shard, item, DEADLINES_ROOT);
     return this;
   }
 
@@ -33,12 +40,12 @@ export class Hash {
 
   /** Says whether the field is new. It loses any deadline. */
   set(name: Span, value: Span): boolean {
-    this.deadlines.delete(name);
+    if (this.deadlines.tree.root !== 0) this.deadlines.delete(name);
     return this.fields.set(name, value);
   }
 
   delete(name: Span): boolean {
-    this.deadlines.delete(name);
+    if (this.deadlines.tree.root !== 0) this.deadlines.delete(name);
     return this.fields.delete(name);
   }
 

@@ -6,7 +6,7 @@ import type { Shard } from '../shard.js';
 import { ChunkKind } from '../slabs.js';
 import { childOf, setChild } from './branch.js';
 import { Custody } from './custody.js';
-import { Hash } from './hash.js';
+import { Hash, hasDeadlines } from './hash.js';
 import { forEachRoot, mainRootOf } from './head.js';
 import { CollectionType, countOf, kindOf, NodeKind, ownerOf, setOwner } from './layout.js';
 import { adoptSpills, forEachSpill, mayHaveSpills } from './leaf.js';
@@ -81,7 +81,7 @@ export class Keeper implements Collections {
   }
 
   sweepParts(shard: Shard, item: Item): number {
-    if (item.type !== CollectionType.Hash) return Number.POSITIVE_INFINITY;
+    if (item.type !== CollectionType.Hash || !hasDeadlines(item)) return Number.POSITIVE_INFINITY;
     if (this.hasDueFields(shard, item)) {
       // Asking for a time that has passed would keep the sweep, and whoever waits for it, going round.
       if (this.custody.isHeld(shard, mainRootOf(item))) return this.#engine.now + 1;
@@ -91,7 +91,11 @@ export class Keeper implements Collections {
   }
 
   hasDueFields(shard: Shard, item: Item): boolean {
-    return item.type === CollectionType.Hash && this.#hash.open(shard, item).earliestDeadline <= this.#engine.now;
+    return (
+      item.type === CollectionType.Hash &&
+      hasDeadlines(item) &&
+      this.#hash.open(shard, item).earliestDeadline <= this.#engine.now
+    );
   }
 
   /** Removes the item too if no field is left. Says whether all that were due are gone. */

@@ -60,7 +60,7 @@ export function openGap(arena: Arena, leaf: number, at: number, size: number, re
   // An end that is being pushed to has run out of room. Centring gives it half of what is left.
   else to = leaf + Leaf.HeaderBytes + ((freeBytes(arena, leaf) - size) >> 1);
   if (to < start) moveBytes(arena.view, start, to, front);
-  moveBytes(arena.view, at, to + front + size, back);
+  if (to + front + size !== at) moveBytes(arena.view, at, to + front + size, back);
   if (to > start) moveBytes(arena.view, start, to, front);
   setBounds(arena, leaf, to, to + front + size + back);
   setCount(arena, leaf, countOf(arena, leaf) + records);
@@ -132,6 +132,9 @@ function moveBytes(view: DataView, from: number, to: number, length: number): vo
 }
 
 function moveEight(view: DataView, from: number, to: number): void {
+  const word = view.getFloat64(from | 0, true);
+  // JavaScript may change the bits of a NaN.
+  if (!Number.isNaN(word)) return view.setFloat64(to | 0, word, true);
   const low = view.getInt32(from, true);
   const high = view.getInt32(from + 4, true);
   view.setInt32(to, low, true);

@@ -25,8 +25,9 @@ export class SortedSet {
   }
 
   open(shard: Shard, item: Item, firstRoot = 0): this {
-    this.tree.open(shard, item, firstRoot);
-    this.index.open(shard, item, firstRoot + 1);
+    const { address, valueStart } = item;
+    this.tree.openAt(shard, address, valueStart, firstRoot);
+    this.index.openAt(shard, address, valueStart, firstRoot + 1);
     return this;
   }
 

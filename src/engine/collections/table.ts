@@ -48,9 +48,10 @@ export class Table {
   /** Says whether the name is new. */
   set(name: Span, value: Span): boolean {
     const { tree } = this;
-    const order = orderOfName(name, this.#seed);
-    const exists = tree.isPacked && this.#staysPacked(name, value) ? tree.scanFor(name) : tree.seek(order, name);
-    if (!exists) tree.insert(order, name, value);
+    const isPacked = tree.isPacked && this.#staysPacked(name, value);
+    const order = isPacked ? 0 : orderOfName(name, this.#seed);
+    const exists = isPacked ? tree.scanFor(name) : tree.seek(order, name);
+    if (!exists) tree.insert(isPacked ? orderOfName(name, this.#seed) : order, name, value);
     else if (value.length > 0 || tree.value().length > 0) tree.replace(name, value);
     return !exists;
   }

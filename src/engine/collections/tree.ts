@@ -17,9 +17,14 @@ export class Tree extends Cursor {
   #rootField = 0;
 
   open(shard: Shard, item: Item, rootNumber: number): void {
-    this.#item = item.address;
-    this.#head = item.valueStart;
-    this.#rootField = this.#head + Head.Roots + rootNumber * Head.RootBytes;
+    this.openAt(shard, item.address, item.valueStart, rootNumber);
+  }
+
+  /** For a collection of several trees, which finds its item's value only once. */
+  openAt(shard: Shard, item: number, head: number, rootNumber: number): void {
+    this.#item = item;
+    this.#head = head;
+    this.#rootField = head + Head.Roots + rootNumber * Head.RootBytes;
     this.openRoot(shard, shard.arena.view.getInt32(this.#rootField, true));
   }
 

@@ -13,8 +13,17 @@ const enum Header {
   Malformed = -2,
 }
 
+const enum Short {
+  HeaderBytes = 6,
+  WidthBits = 3,
+  WidthMask = 7,
+  /** CR and LF as one little-endian 16-bit word. */
+  LineEnd = 0x0a0d,
+}
+
 export interface RequestLimits {
   readonly arguments: number;
+  /** At least 999. */
   readonly argumentBytes: number;
 }
 
@@ -44,7 +53,10 @@ export class RequestParser {
     this.bytesNeeded = end - start + 1;
     if (start === end) return Parse.Incomplete;
     if (bytes[start] !== Ascii.Star) return this.#parseInline(bytes, start, end, request);
-    if (this.#checkedBytes !== 0) {
+    if (this.#checkedBytes === 0) {
+      const next = parseShort(source, start, end, request, this.limits);
+      if (next !== Parse.Incomplete) return next;
+    } else {
       const next = this.#readArguments(bytes, start, start + this.#checkedBytes, end, this.#argumentsLeft, undefined);
       if (next === Parse.Incomplete) return next;
       this.restart();
@@ -120,4 +132,40 @@ export class RequestParser {
     request.assign(splitInline(bytes.toString('latin1', start, start + length)));
     return start + length + 1;
   }
+}
+
+/**
+ * The usual request, which is whole and has no number above 999, in a word for each header. `Parse.Incomplete` leaves
+ * anything else, errors included, to the general way.
+ */
+function parseShort(source: Region, start: number, end: number, request: Request, limits: RequestLimits): number {
+  const { view } = source;
+  const header = start + Short.HeaderBytes <= end ? shortNumberAt(view, start + 1) : Parse.Incomplete;
+  if (header < 0 || header >> Short.WidthBits > limits.arguments) return Parse.Incomplete;
+  request.reset(source);
+  let at = start + (header & Short.WidthMask);
+  for (let left = header >> Short.WidthBits; left > 0; left--) {
+    if (at + Short.HeaderBytes > end || view.getUint8(at) !== Ascii.Dollar) return Parse.Incomplete;
+    const number = shortNumberAt(view, at + 1);
+    const data = at + (number & Short.WidthMask);
+    const length = number >> Short.WidthBits;
+    at = data + length + 2;
+    if (number < 0 || at > end || view.getUint16(at - 2, true) !== Short.LineEnd) return Parse.Incomplete;
+    request.add(data, length);
+  }
+  return at;
+}
+
+/** Up to three digits and a line end, as the number above the width of its whole line, or -1. */
+function shortNumberAt(view: DataView, at: number): number {
+  const word = view.getInt32(at, true);
+  const first = (word & 0xff) ^ Ascii.Zero;
+  if (first > 9) return -1;
+  if (((word >> 8) & 0xffff) === Short.LineEnd) return (first << Short.WidthBits) | 4;
+  const second = ((word >> 8) & 0xff) ^ Ascii.Zero;
+  if (first === 0 || second > 9) return -1;
+  if (word >>> 16 === Short.LineEnd) return ((first * 10 + second) << Short.WidthBits) | 5;
+  const third = ((word >> 16) & 0xff) ^ Ascii.Zero;
+  if (third > 9 || view.getUint16(at + 3, true) !== Short.LineEnd) return -1;
+  return ((first * 100 + second * 10 + third) << Short.WidthBits) | 6;
 }

@@ -16,6 +16,8 @@ const enum Room {
 }
 
 const OK = new Phrase('+OK\r\n');
+const MINUS_ONE = new Phrase(':-1\r\n');
+const MINUS_TWO = new Phrase(':-2\r\n');
 const NULL = new Phrase('_\r\n');
 const NULL_BULK = new Phrase('$-1\r\n');
 const NULL_ARRAY = new Phrase('*-1\r\n');
@@ -69,6 +71,7 @@ export class ReplyWriter {
 
   integer(value: number): void {
     if (value >= 0 && value <= Number.MAX_SAFE_INTEGER) this.#header(Ascii.Colon, value);
+    else if (value === -1 || value === -2) this.#phrase(value === -1 ? MINUS_ONE : MINUS_TWO);
     else this.bigInteger(BigInt(value));
   }
 
@@ -89,6 +92,10 @@ export class ReplyWriter {
   }
 
   bulk({ source, start, length }: Bytes): void {
+    this.bulkAt(source, start, length);
+  }
+
+  bulkAt(source: Region, start: number, length: number): void {
     this.beginBulk(length);
     this.output.copy(source, start, length);
     this.output.endLine();

@@ -20,6 +20,10 @@ export const enum Flag {
   WhileSubscribed = 1 << 9,
   /** Stores a result that is as large as the keys that it reads, and finds room for that itself. */
   Copies = 1 << 10,
+  /** What it allocates is bounded by its arguments alone, whatever the key holds. */
+  Modest = 1 << 11,
+  /** GET or MGET, which `QuickReads` can answer. */
+  Quick = 1 << 12,
 
   FastRead = Reads | Fast,
   FastWrite = Writes | Fast,
@@ -27,6 +31,8 @@ export const enum Flag {
   Removes = Writes | InPlace,
   FastRemoves = Removes | Fast,
   Adds = Stores | InPlace,
+  ModestStores = Stores | Modest,
+  ModestAdds = Adds | Modest,
   Derives = Writes | Copies,
 }
 

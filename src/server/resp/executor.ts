@@ -1,5 +1,6 @@
 import { mainRootOf, nodeBytesOf } from '../../engine/collections/head.js';
 import type { Engine } from '../../engine/engine.js';
+import type { Shard } from '../../engine/shard.js';
 import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
 import { Request } from '../../protocol/resp/request.js';
 import { Counter } from '../counters.js';
@@ -9,6 +10,7 @@ import { command, Flag, NO_KEYS } from './command.js';
 import { fail, TRY_LATER } from './errors.js';
 import { Databases, Job } from './job.js';
 import type { LockSet } from './locks.js';
+import { QuickReads } from './quick-reads.js';
 import type { Runtime } from './runtime.js';
 
 /** Runs commands and transactions: locks their shards, finds their memory, and hands on their effects. */
@@ -17,17 +19,24 @@ export class Executor {
   readonly #engine: Engine;
   readonly #locks: LockSet;
   readonly #call: Call;
+  readonly #quickReads: QuickReads;
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
     this.#engine = runtime.engine;
     this.#locks = runtime.locks;
+    this.#quickReads = new QuickReads(runtime.engine, runtime.counters);
     const idle = new Job(new Request(), command('', 0, Flag.None, NO_KEYS, fail.bind(null, '')));
     this.#call = new Call(runtime, new Client(0, undefined, 0), idle);
   }
 
   /** The job's keys must be aimed. It writes a reply, or leaves the client with a `pending`. */
   run(client: Client, job: Job, reply: ReplyWriter): void {
+    if ((job.command.flags & Flag.Quick) === 0 || !this.#quickReads.tryRun(job, reply))
+      this.#runLocked(client, job, reply);
+  }
+
+  #runLocked(client: Client, job: Job, reply: ReplyWriter): void {
     const call = this.#call;
     const { flags } = job.command;
     const startedAt = (flags & Flag.Fast) === 0 ? performance.now() : 0;
@@ -35,15 +44,16 @@ export class Executor {
     call.client = client;
     call.reply = reply;
     call.mayWait = client.peer !== undefined;
-    if (job.keyCount === 1 && (flags & Flag.Global) === 0) this.#locks.lockOne(this.#engine.shardOf(job.key(0)));
+    const shard = job.keyCount === 1 && (flags & Flag.Global) === 0 ? this.#engine.shardOf(job.key(0)) : undefined;
+    if (shard !== undefined) this.#locks.lockOne(shard);
     else {
       this.#want(job);
       this.#locks.lock();
     }
     try {
       if ((flags & Flag.Writes) !== 0) this.#checkWritable(client);
-      this.#awaitReaders(job);
-      this.#perform(job);
+      if (shard === undefined || this.#runtime.keeper.custody.hasHolds(shard)) this.#awaitReaders(job);
+      this.#perform(job, shard);
     } catch (error) {
       if (error !== TRY_LATER || !call.mayWait) this.#answerFailure(error, mark);
       else {
@@ -76,7 +86,7 @@ export class Executor {
     for (const job of jobs) {
       const mark = reply.output.length;
       try {
-        this.#perform(job);
+        this.#perform(job, undefined);
       } catch (error) {
         this.#answerFailure(error, mark);
       }
@@ -102,7 +112,8 @@ export class Executor {
     for (let number = 0; number < job.keyCount; number++) this.#locks.add(this.#engine.shardOf(job.key(number)));
   }
 
-  #perform(job: Job): void {
+  /** `shard` is given for a command that runs alone on one key. */
+  #perform(job: Job, shard: Shard | undefined): void {
     const call = this.#call;
     const { data } = call;
     const { flags, run } = job.command;
@@ -110,11 +121,12 @@ export class Executor {
     call.request = job.request;
     call.hasOwnEffects = false;
     data.hasChanged = false;
-    data.mayRetry = call.mayWait && job.keyCount === 1 && (flags & Flag.Global) === 0;
     data.isReading = (flags & Flag.Reads) !== 0;
+    data.mayRetry = call.mayWait && shard !== undefined;
     data.hits = 0;
     data.misses = 0;
-    if ((flags & Flag.Allocates) !== 0) {
+    const hasRoom = (flags & Flag.Modest) !== 0 && shard !== undefined && call.room.isAtHand(shard, job.request);
+    if ((flags & Flag.Allocates) !== 0 && !hasRoom) {
       this.#needRoom(job);
       call.room.secure();
     }

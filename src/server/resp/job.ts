@@ -2,7 +2,7 @@ import { Span } from '../../engine/collections/span.js';
 import type { Engine } from '../../engine/engine.js';
 import { Key } from '../../engine/key.js';
 import type { Request } from '../../protocol/resp/request.js';
-import type { Command } from './command.js';
+import { type Command, ONE_KEY } from './command.js';
 import { shortInteger } from './numbers.js';
 
 export const enum Databases {
@@ -29,6 +29,14 @@ export class Job {
   /** Hashes the keys into `pool` from `firstKey` on, or into new ones if they do not fit. */
   aim(engine: Engine, database: number, pool: readonly Key[] = [], firstKey = 0): this {
     const { request } = this;
+    const space = Databases.FirstSpace + database;
+    if (this.command.keys === ONE_KEY && firstKey < pool.length) {
+      this.keys = pool;
+      this.firstKey = firstKey;
+      this.keyCount = 1;
+      engine.aim(pool[firstKey], request.source, request.start(1), request.length(1), space);
+      return this;
+    }
     const { first, step, countAt } = this.command.keys;
     const fixed = this.#fixedKeys();
     const count = countAt === 0 ? fixed : fixed + this.#countedKeys();
@@ -36,7 +44,6 @@ export class Job {
     this.keys = fits ? pool : Array.from({ length: count }, () => new Key());
     this.firstKey = fits ? firstKey : 0;
     this.keyCount = count;
-    const space = Databases.FirstSpace + database;
     for (let number = 0; number < count; number++) {
       const index = number < fixed ? first + number * step : countAt + 1 + (number - fixed) * step;
       engine.aim(this.key(number), request.source, request.start(index), request.length(index), space);

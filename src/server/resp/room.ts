@@ -6,6 +6,7 @@ import { Tier } from '../../engine/hash-index.js';
 import { type Key, Keys } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { CHUNK_BYTES } from '../../engine/size-classes.js';
+import type { Request } from '../../protocol/resp/request.js';
 import { fail, Problem } from './errors.js';
 
 /** Upper bounds on what a write can allocate. */
@@ -25,6 +26,10 @@ const enum Bound {
   /** A shard keeps this many spare pages between commands, so that a usual write reserves without the pool's lock. */
   KeptPages = 16,
   ModestPages = 256,
+  /** What `need` comes to for a request of this size is no more than these pages. */
+  ShortArguments = 5,
+  ShortBytes = 500,
+  ShortPages = 12,
 }
 
 /** Size classes round a chunk up by less than this. */
@@ -46,6 +51,12 @@ export class Room {
     this.#bytes = new Float64Array(engine.shards.length);
     this.#classes = new Float64Array(engine.shards.length);
     for (const shard of engine.shards) shard.keptPages = Bound.KeptPages;
+  }
+
+  /** Whether a short request that adds only its arguments to one key has room as it is, with no sums to do. */
+  isAtHand(shard: Shard, request: Request): boolean {
+    const isShort = request.count <= Bound.ShortArguments && request.byteLength <= Bound.ShortBytes;
+    return isShort && shard.slabs.sparePages >= Bound.ShortPages;
   }
 
   /** For adding so many entries, of so many bytes in all, to a key. Its shard must be locked. */
@@ -75,7 +86,8 @@ export class Room {
       const shard = this.#shards[index];
       const classes = Math.min(this.#classes[shard.number], CHUNK_BYTES.length);
       const pages = Bound.BasePages + classes + Math.ceil(this.#bytes[shard.number] / Size.Page);
-      if (shard.slabs.sparePages < pages && !this.#reserve(shard, pages)) this.#refuse(Problem.OutOfMemory);
+      const enough = Math.max(pages, Bound.ShortPages);
+      if (shard.slabs.sparePages < enough && !this.#reserve(shard, enough)) this.#refuse(Problem.OutOfMemory);
     }
     this.forget();
   }

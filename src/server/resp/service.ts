@@ -1,4 +1,6 @@
 import type { Region } from '../../core/region.js';
+import { LeafPrefetcher } from '../../engine/collections/prefetch.js';
+import { Span } from '../../engine/collections/span.js';
 import { Stage } from '../../engine/stage.js';
 import { Parse } from '../../protocol/calls/reply.js';
 import type { Output } from '../../protocol/output.js';
@@ -35,6 +37,8 @@ export class RespService {
   readonly #limits: RequestLimits;
   readonly #reply: ReplyWriter;
   readonly #stage: Stage;
+  readonly #leaves: LeafPrefetcher;
+  readonly #name = new Span();
   readonly #jobs = Array.from({ length: Batch.Requests }, () => new Job(new Request(), UNKNOWN));
   readonly #ends = new Int32Array(Batch.Requests);
 
@@ -44,6 +48,7 @@ export class RespService {
     this.#limits = { ...DEFAULT_LIMITS, argumentBytes: this.#maxRequestBytes };
     this.#reply = new ReplyWriter(output);
     this.#stage = new Stage(runtime.engine, Batch.MaxKeys);
+    this.#leaves = new LeafPrefetcher(runtime.engine, Batch.Requests);
   }
 
   /** As `Session.serve`. */
@@ -96,7 +101,20 @@ export class RespService {
       if (job.keyCount === 0) break;
     }
     this.#stage.prefetch(keys);
+    if (keys > 1) this.#prefetchLeaves(count);
     return count;
+  }
+
+  #prefetchLeaves(count: number): void {
+    for (let index = 0; index < count; index++) {
+      const job = this.#jobs[index];
+      const { request, command } = job;
+      const mayBeCollection = (command.flags & Flag.Quick) === 0 && (command.flags & (Flag.Reads | Flag.InPlace)) !== 0;
+      if (!mayBeCollection || job.keyCount !== 1 || request.count < 2) continue;
+      const last = Math.min(2, request.count - 1);
+      this.#leaves.add(job.key(0), this.#name.point(request.source, request.start(last), request.length(last)));
+    }
+    this.#leaves.load();
   }
 
   /** A malformed request ends the batch before it, so that its error comes after their replies. */

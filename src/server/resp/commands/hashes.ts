@@ -89,9 +89,9 @@ const pairsGrowth: Handler = (call) => call.room.need(call.key(), (call.count - 
 const numberGrowth: Handler = (call) => call.room.need(call.key(), 1, call.request.length(2) + NUMBER_BYTES);
 
 export const HASH_COMMANDS: readonly Command[] = [
-  command('HSET', -4, Flag.Adds, ONE_KEY, (call) => call.reply.integer(setPairs(call)), pairsGrowth),
-  command('HMSET', -4, Flag.Adds, ONE_KEY, setMany, pairsGrowth),
-  command('HSETNX', 4, Flag.Adds, ONE_KEY, setIfAbsent, pairsGrowth),
+  command('HSET', -4, Flag.ModestAdds, ONE_KEY, (call) => call.reply.integer(setPairs(call)), pairsGrowth),
+  command('HMSET', -4, Flag.ModestAdds, ONE_KEY, setMany, pairsGrowth),
+  command('HSETNX', 4, Flag.ModestAdds, ONE_KEY, setIfAbsent, pairsGrowth),
   command('HGET', 3, Flag.FastRead, ONE_KEY, (call) => call.reply.bulkOrNull(fieldOf(call))),
   command('HMGET', -3, Flag.FastRead, ONE_KEY, getMany),
   command('HDEL', -3, Flag.FastRemoves, ONE_KEY, (call) => changeEach(call, open(call), deleteFrom)),
@@ -104,7 +104,7 @@ export const HASH_COMMANDS: readonly Command[] = [
   command('HKEYS', 2, Flag.Reads, ONE_KEY, listAll(writeName)),
   command('HVALS', 2, Flag.Reads, ONE_KEY, listAll(writeValue)),
   command('HRANDFIELD', -2, Flag.Reads, ONE_KEY, random),
-  command('HINCRBY', 4, Flag.Adds, ONE_KEY, add, numberGrowth),
+  command('HINCRBY', 4, Flag.ModestAdds, ONE_KEY, add, numberGrowth),
   command('HINCRBYFLOAT', 4, Flag.Adds, ONE_KEY, addFloat, numberGrowth),
   ...FIELD_EXPIRY_COMMANDS,
 ];

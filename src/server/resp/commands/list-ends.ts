@@ -108,10 +108,10 @@ function moveGrowth(call: Call): void {
 const BEFORE_TIMEOUT = keysAt(1, -2);
 
 export const LIST_END_COMMANDS: readonly Command[] = [
-  command('LPUSH', -3, Flag.Adds, ONE_KEY, push(LEFT, true)),
-  command('RPUSH', -3, Flag.Adds, ONE_KEY, push(RIGHT, true)),
-  command('LPUSHX', -3, Flag.Adds, ONE_KEY, push(LEFT, false)),
-  command('RPUSHX', -3, Flag.Adds, ONE_KEY, push(RIGHT, false)),
+  command('LPUSH', -3, Flag.ModestAdds, ONE_KEY, push(LEFT, true)),
+  command('RPUSH', -3, Flag.ModestAdds, ONE_KEY, push(RIGHT, true)),
+  command('LPUSHX', -3, Flag.ModestAdds, ONE_KEY, push(LEFT, false)),
+  command('RPUSHX', -3, Flag.ModestAdds, ONE_KEY, push(RIGHT, false)),
   command('LPOP', -2, Flag.FastRemoves, ONE_KEY, pop(LEFT)),
   command('RPOP', -2, Flag.FastRemoves, ONE_KEY, pop(RIGHT)),
   command('LMPOP', -4, Flag.Removes, keysCountedAt(1), multiPop),

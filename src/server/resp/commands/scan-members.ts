@@ -37,7 +37,7 @@ class Page {
 
   /** Visits whole runs of equal hashes from `from` on, and notes where to resume. */
   advance(tree: Tree, from: number, visit: () => void): void {
-    tree.seek(from, BEFORE_ALL);
+    tree.seek(Math.min(from, HASHES - 1), BEFORE_ALL);
     for (let seen = 0, last = -1; tree.settle(); tree.skip()) {
       if (seen++ >= this.#options.count && tree.order !== last) break;
       last = tree.order;

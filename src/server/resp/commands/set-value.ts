@@ -129,11 +129,11 @@ const PAIRS = keysAt(1, -1, 2);
 const [SECOND, THIRD] = [valuesFrom(2), valuesFrom(3)];
 
 export const SET_VALUE_COMMANDS: readonly Command[] = [
-  command('SET', -3, Flag.Stores, ONE_KEY, set, SECOND),
-  command('SETNX', 3, Flag.Stores, ONE_KEY, (call) => call.reply.boolean(setPairs(call, Only.IfAbsent)), SECOND),
-  command('SETEX', 4, Flag.Stores, ONE_KEY, setFor(SECONDS), THIRD),
-  command('PSETEX', 4, Flag.Stores, ONE_KEY, setFor(MILLISECONDS), THIRD),
-  command('GETSET', 3, Flag.Stores, ONE_KEY, getAndSet, SECOND),
+  command('SET', -3, Flag.ModestStores, ONE_KEY, set, SECOND),
+  command('SETNX', 3, Flag.ModestStores, ONE_KEY, (call) => call.reply.boolean(setPairs(call, Only.IfAbsent)), SECOND),
+  command('SETEX', 4, Flag.ModestStores, ONE_KEY, setFor(SECONDS), THIRD),
+  command('PSETEX', 4, Flag.ModestStores, ONE_KEY, setFor(MILLISECONDS), THIRD),
+  command('GETSET', 3, Flag.ModestStores, ONE_KEY, getAndSet, SECOND),
   command('MSET', -3, Flag.Stores, PAIRS, (call) => setPairs(call, Only.Always) && call.reply.ok(), SECOND),
   command('MSETNX', -3, Flag.Stores, PAIRS, (call) => call.reply.boolean(setPairs(call, Only.IfAbsent)), SECOND),
   command('MSETEX', -4, Flag.Stores, keysCountedAt(1, 2), setManyWithExpiry, THIRD),

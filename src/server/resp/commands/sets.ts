@@ -85,7 +85,7 @@ function move(call: Call): void {
 }
 
 export const SET_COMMANDS: readonly Command[] = [
-  command('SADD', -3, Flag.Adds, ONE_KEY, add),
+  command('SADD', -3, Flag.ModestAdds, ONE_KEY, add),
   command('SREM', -3, Flag.FastRemoves, ONE_KEY, (call) => changeEach(call, call.data.set(call.key()), deleteFrom)),
   command('SCARD', 2, Flag.FastRead, ONE_KEY, (call) => call.reply.integer(call.data.set(call.key())?.size ?? 0)),
   command('SISMEMBER', 3, Flag.FastRead, ONE_KEY, contains),

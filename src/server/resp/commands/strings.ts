@@ -127,8 +127,8 @@ function addFloat(call: Call): void {
 const numberGrowth: Handler = (call) => call.room.needPlain(call.key(), NUMBER_BYTES);
 
 export const STRING_COMMANDS: readonly Command[] = [
-  command('GET', 2, Flag.FastRead, ONE_KEY, get),
-  command('MGET', -2, Flag.FastRead, ALL_KEYS, getMany),
+  command('GET', 2, Flag.FastRead | Flag.Quick, ONE_KEY, get),
+  command('MGET', -2, Flag.FastRead | Flag.Quick, ALL_KEYS, getMany),
   command('GETDEL', 2, Flag.FastWrite, ONE_KEY, getAndDelete),
   command('GETEX', -2, Flag.FastWrite, ONE_KEY, getAndExpire),
   command('GETRANGE', 4, Flag.Reads, ONE_KEY, getRange),
@@ -137,9 +137,9 @@ export const STRING_COMMANDS: readonly Command[] = [
   ...SET_VALUE_COMMANDS,
   command('APPEND', 3, Flag.Stores, ONE_KEY, overwrite, overwriteGrowth),
   command('SETRANGE', 4, Flag.Stores, ONE_KEY, overwrite, overwriteGrowth),
-  command('INCR', 2, Flag.Stores, ONE_KEY, increment, numberGrowth),
-  command('DECR', 2, Flag.Stores, ONE_KEY, decrement, numberGrowth),
-  command('INCRBY', 3, Flag.Stores, ONE_KEY, add, numberGrowth),
-  command('DECRBY', 3, Flag.Stores, ONE_KEY, subtract, numberGrowth),
+  command('INCR', 2, Flag.ModestStores, ONE_KEY, increment, numberGrowth),
+  command('DECR', 2, Flag.ModestStores, ONE_KEY, decrement, numberGrowth),
+  command('INCRBY', 3, Flag.ModestStores, ONE_KEY, add, numberGrowth),
+  command('DECRBY', 3, Flag.ModestStores, ONE_KEY, subtract, numberGrowth),
   command('INCRBYFLOAT', 3, Flag.Stores, ONE_KEY, addFloat, numberGrowth),
 ];
