@@ -8,6 +8,7 @@ import { formatRatio, formatThousands, printTable } from '../support/table.js';
 import { fill, memberOf, play, type Script, script } from './load.js';
 
 const DEPTH = 32;
+const WARM_UP_ROUNDS = 3;
 const COMMANDS = 192_000;
 const MILLION = 1_000_000;
 const SMALL = { keys: 10_000, members: 20 };
@@ -109,8 +110,8 @@ export async function run(names: string[]): Promise<void> {
       pinToCores(server.pid, '0');
       for (const part of setUp) await play(server.port, part);
     }
-    // Every command has run before any is timed, so that the compiler has seen a mixed load.
-    for (const shape of shapes) await measure(ours, shape);
+    // The compiler shares the core, and must be done with the whole mix before anything is timed.
+    for (let round = 0; round < WARM_UP_ROUNDS; round++) for (const shape of shapes) await measure(ours, shape);
     for (const shape of shapes) {
       const { figures, ratios } = await compare({
         ours: () => measure(ours, shape),
