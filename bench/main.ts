@@ -23,6 +23,8 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   granularity: () => import('./library/granularity.js'),
   page: () => import('./page/suite.js'),
   sql: () => import('./sql/suite.js'),
+  statistics: () => import('./monitoring/cost.js'),
+  sizing: () => import('./monitoring/sizing.js'),
   router: () => import('./router.js'),
   resp: () => import('./resp/speed.js'),
   'resp-limits': () => import('./resp/limits.js'),

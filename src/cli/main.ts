@@ -1,8 +1,7 @@
 #!/usr/bin/env node
-import { Command } from 'commander';
 import { MemleaseError } from '../core/errors.js';
 import { addCheckCommand } from './check.js';
-import { readFlagsFromEnvironment } from './environment.js';
+import { Program } from './environment.js';
 import { addRouteCommand } from './route.js';
 import { addServeCommand } from './serve.js';
 import { addTailCommand } from './tail.js';
@@ -15,7 +14,7 @@ const oneLine = (text: string): string =>
     .trim()
     .replaceAll('\n', ' ')}\n`;
 
-const program = new Command('memlease')
+const program = new Program('memlease')
   .description('A look-aside cache that does not go stale and does not stampede.')
   .version(VERSION)
   .configureOutput({ outputError: (text, write) => write(oneLine(text)) });
@@ -26,7 +25,6 @@ addRouteCommand(program);
 addCheckCommand(program);
 addTailCommand(program);
 addTopCommand(program);
-readFlagsFromEnvironment(program);
 
 try {
   await program.parseAsync();

@@ -14,7 +14,7 @@ import {
 
 const GAP = '  ';
 const WIDEST_TEXT = 40;
-const LEAST_ROWS = 3;
+const LEAST_ROWS = 2;
 /** A table's empty line and its headings. */
 const LINES_ABOVE_ROWS = 2;
 

@@ -2,6 +2,7 @@ import type { Arena } from './arena.js';
 import { type HashIndex, Tier } from './hash-index.js';
 import { type Item, Mark, Usage } from './item.js';
 import { mix } from './key.js';
+import { Candidates, leavesGhost, probationPays, victimCost } from './policy.js';
 
 const enum Field {
   /** Before it lie the bytes in each of the three tiers. Each tier that can be evicted has a hand of its own. */
@@ -13,13 +14,8 @@ const enum Field {
   Count,
 }
 
-export const enum Sample {
-  /** Items on probation differ little, and a stream of writes evicts nothing else, so there the choice is cheap. */
-  PerProbationVictim = 4,
-  PerMainVictim = 24,
-  /** Where a tier is thinly spread, settle for fewer candidates after this many buckets. */
-  Buckets = 4096,
-}
+/** Where a tier is thinly spread, settle for fewer candidates after this many buckets. */
+const SAMPLE_BUCKETS = 4096;
 
 /** The worst few of a large sample are a better choice than the worst of each of a few small ones. */
 const VICTIMS_PER_SAMPLE = 4;
@@ -27,10 +23,6 @@ const VICTIMS_PER_SAMPLE = 4;
 const MAX_VICTIMS = 2 * VICTIMS_PER_SAMPLE;
 /** What an item takes beyond its own bytes, in the index and by rounding. */
 const OVERHEAD_BYTES = 10;
-/** Probation gives up the victim while it holds more than this share of the evictable bytes. */
-export const PROBATION_SHARE = 0.07;
-/** Victims up to this many times the mean victim's size always leave a ghost. */
-const USUAL_SIZE = 1.1;
 const SHARD_BYTES_PER_GHOST = 128;
 const GHOSTS_PER_BUCKET = 8;
 /** The longest that reads of a hot item go unrecorded. */
@@ -95,8 +87,8 @@ export class Eviction {
 
   /** Puts the addresses of some items to evict in `victims`, worst first, and returns how many. There must be any. */
   chooseVictims(window: Item, now: number, victims: Int32Array): number {
-    const isOverShare = this.bytesIn(Tier.Probation) > this.evictableBytes * PROBATION_SHARE;
-    const perVictim = isOverShare ? Sample.PerProbationVictim : Sample.PerMainVictim;
+    const isOverShare = probationPays(this.bytesIn(Tier.Probation), this.evictableBytes);
+    const perVictim = isOverShare ? Candidates.OnProbation : Candidates.InMain;
     const count = this.#sample(isOverShare ? Tier.Probation : Tier.Main, perVictim * VICTIMS_PER_SAMPLE);
     const wanted = Math.min(Math.ceil(count / perVictim), MAX_VICTIMS);
     const entries = this.#entries;
@@ -105,7 +97,7 @@ export class Eviction {
     // A first pass touches every item, so that the cache misses overlap.
     for (let index = 0; index < count; index++) window.at(entries[index]);
     for (let index = 0; index < count; index++) {
-      const cost = victimCost(idleMs(window.at(entries[index]), now), window.bytes, window.reads);
+      const cost = victimCost(idleMs(window.at(entries[index]), now), window.bytes + OVERHEAD_BYTES, window.reads);
       let rank = wanted - 1;
       if (cost <= costs[rank]) continue;
       for (; rank > 0 && cost > costs[rank - 1]; rank--) {
@@ -121,10 +113,7 @@ export class Eviction {
   evicted(item: Item, hash: number, now: number): void {
     this.#average(Field.VictimIdleMs, idleMs(item, now));
     const relativeSize = item.bytes / this.#average(Field.VictimBytes, item.bytes);
-    // One return does not earn a large item the room of many small ones. It has a chance all the same, or else a
-    // set of large items could never displace small ones that nobody reads any more.
-    const isRemembered = relativeSize < USUAL_SIZE || (mix(hash ^ item.version) >>> 0) * relativeSize < 2 ** 30;
-    if (isRemembered) this.#bytes[this.#ghostOf(hash)] = fingerprintOf(hash);
+    if (leavesGhost(relativeSize, hash ^ item.version)) this.#bytes[this.#ghostOf(hash)] = fingerprintOf(hash);
   }
 
   #average(field: Field, sample: number): number {
@@ -139,7 +128,7 @@ export class Eviction {
     const buckets = this.#index.bucketCount;
     let hand = this.#floats[this.#state + Field.Hands + tier] | 0;
     let count = 0;
-    for (let seen = 0; seen < buckets && count < (seen < Sample.Buckets ? wanted : 1); seen++) {
+    for (let seen = 0; seen < buckets && count < (seen < SAMPLE_BUCKETS ? wanted : 1); seen++) {
       const end = this.#index.collect(hand, entries, count);
       for (let index = count; index < end; index++) {
         if ((entries[index] & Tier.Mask) === tier) entries[count++] = entries[index] & ~Tier.Mask;
@@ -159,11 +148,6 @@ export class Eviction {
 
 function fingerprintOf(hash: number): number {
   return (hash >>> 8) & 0xff || 1;
-}
-
-/** Memory held for each hit that can be expected: the longer an item has been idle, the rarer its hits. */
-export function victimCost(idleMs: number, bytes: number, reads: number): number {
-  return (idleMs * (bytes + OVERHEAD_BYTES)) / (reads * reads || 1);
 }
 
 /** Never 0, so that size and reads still count among items used just now. */

@@ -8,9 +8,11 @@ import { create, find, setText } from './dom.js';
 declare const uPlot: typeof UPlot;
 
 const HEIGHT = 140;
+const AXIS_WIDTH = 54;
+const TIME_LABEL_WIDTH = 56;
 const COLOURS = ['--blue', '--orange', '--green', '--purple'];
-/** The top of an axis that has only zeros to show. */
-const EMPTY_TOPS = { count: 4, bytes: 4, seconds: 0.001, share: 1, cores: 1 };
+/** An axis goes at least this high, so that next to nothing looks like it. */
+const LOWEST_TOPS = { count: 4, bytes: 1024, seconds: 0.0001, cores: 0.2 };
 const BYTE_STEPS = Array.from({ length: 44 }, (_, power) => 2 ** power);
 
 interface ChartPlan {
@@ -41,10 +43,15 @@ function colour(variable: string, opacity = ''): () => string {
   return () => getComputedStyle(document.documentElement).getPropertyValue(variable) + opacity;
 }
 
+/** A label at the very edge would be cut. */
+function timeLabels(chart: UPlot, ticks: number[]): string[] {
+  const fits = (tick: number): boolean => chart.valToPos(tick, 'x') < chart.width - AXIS_WIDTH - TIME_LABEL_WIDTH / 2;
+  return ticks.map((tick) => (fits(tick) ? new Date(tick * 1000).toTimeString().slice(0, 8) : ''));
+}
+
 function optionsOf(names: readonly SeriesName[], width: number): UPlot.Options {
   const { unit } = SERIES[names[0]];
   const axis = { stroke: colour('--muted'), font: '11px system-ui, sans-serif', ticks: { show: false } };
-  const clock = (seconds: number): string => new Date(seconds * 1000).toTimeString().slice(0, 8);
   const seriesOf = (name: SeriesName, index: number): UPlot.Series => ({
     label: SERIES[name].label,
     stroke: colour(COLOURS[index]),
@@ -60,12 +67,12 @@ function optionsOf(names: readonly SeriesName[], width: number): UPlot.Options {
     padding: [8, 4, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: 'time' } },
     legend: { markers: { width: 0, fill: (_, series) => `var(${COLOURS[series - 1]})` } },
-    scales: { y: { range: (_, __, top) => [0, top > 0 && unit !== 'share' ? top * 1.1 : EMPTY_TOPS[unit]] } },
+    scales: { y: { range: (_, __, top) => [0, unit === 'share' ? 1 : Math.max(top * 1.1, LOWEST_TOPS[unit])] } },
     axes: [
-      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(clock) },
+      { ...axis, size: 24, space: 70, grid: { show: false }, values: timeLabels },
       {
         ...axis,
-        size: 54,
+        size: AXIS_WIDTH,
         space: 24,
         grid: { stroke: colour('--line'), width: 1 },
         ...(unit === 'bytes' && { incrs: BYTE_STEPS }),

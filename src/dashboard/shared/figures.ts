@@ -36,7 +36,7 @@ export const FIGURES = {
   used_bytes: gauge('In use', 'Memory taken by items and their index', 'bytes'),
   limit_bytes: gauge('Limit', 'The memory limit', 'bytes'),
   resident_bytes: gauge('Resident', 'Resident memory of the process', 'bytes'),
-  swap_bytes: gauge('Swapped out', 'Memory of the process that is in swap', 'bytes'),
+  swap_bytes: gauge('Swap', 'Memory of the process that is in swap', 'bytes'),
   servers_down: gauge('Servers down', 'Cache servers that are not being read'),
   queued_invalidations: gauge('Queued invalidations', 'Invalidations that wait for a server to return'),
   log_lag_seconds: gauge('Log lag', 'Age of the newest heartbeat that came back through the commit log', 'seconds'),

@@ -27,12 +27,16 @@ export function describeProcess({ subject, version, at, startedAt }: Snapshot): 
 
 export function adviceOf({ curve, isRough }: Sizing): string {
   const [half, now, twice] = [0.5, 1, 2].map((wanted) => curve.find(({ factor }) => factor === wanted)?.missRatio);
-  if (half === undefined || now === undefined || twice === undefined) return 'Advice comes after some reads.';
+  if (now === undefined || twice === undefined) return 'Advice comes after some reads.';
   const bar = Math.max(NEGLIGIBLE.always, Math.min(NEGLIGIBLE.points, now * NEGLIGIBLE.share));
   const change = (to: number): string => `from ${format(now, 'share')} to ${format(to, 'share')}`;
+  const adviceOnLess = (): string => {
+    if (half === undefined) return 'Half would not hold the keys that cannot be evicted.';
+    return half - now < bar ? 'Half would do as well.' : `Half would raise misses ${change(half)}.`;
+  };
   const sentences = [
     now - twice < bar ? 'More memory would not help.' : `Twice the memory would cut misses ${change(twice)}.`,
-    half - now < bar ? 'Half would do as well.' : `Half would raise misses ${change(half)}.`,
+    adviceOnLess(),
   ];
   return [...sentences, ...(isRough ? ['Few keys are in the sample, so this is rough.'] : [])].join(' ');
 }

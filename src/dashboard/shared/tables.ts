@@ -69,7 +69,7 @@ export function hotKeyTable({ hotKeys }: Snapshot): Table | undefined {
   return tableOf(hotKeys, [
     ['Key', ({ key }) => text(key), true],
     ['Rate', ({ perSecond }) => rate(perSecond)],
-    ['Share', ({ share }) => amount(share, 'share')],
+    ['Share', ({ share }) => ({ text: share < 0.001 ? '<0.1%' : format(share, 'share'), value: share })],
   ]);
 }
 

@@ -1,6 +1,7 @@
 import { printable, printableKey } from '../../core/printable.js';
 import { type Details, PREFIX_COUNTERS, type SlowCommand } from '../../dashboard/shared/snapshot.js';
 import type { Engine } from '../../engine/engine.js';
+import { hashBytes } from '../../engine/key.js';
 import { KeyEvent } from '../../engine/observer.js';
 import { Census } from './census.js';
 import { Dial, Kind, NOTES, Note, type StatisticsMemory, samplerOf } from './memory.js';
@@ -13,7 +14,7 @@ import { SizingModel } from './sizing.js';
 export const COLLECT_MS = 50;
 const PERIOD_MS = 1000;
 const PERIODS_PER_RETIREMENT = 60;
-const SLOW_COMMANDS_KEPT = 20;
+const SLOW_COMMANDS_KEPT = 50;
 
 /** Turns what all threads' probes leave into statistics. It runs on the main thread. */
 export class Collector {
@@ -93,13 +94,14 @@ export class Collector {
     const kind = view.getUint8(at + Note.Kind);
     const amount = view.getFloat64(at + Note.Amount, true);
     const weight = view.getInt32(at + Note.Weight, true);
+    const space = view.getUint8(at + Note.Space);
     const length = view.getUint16(at + Note.Length, true);
-    const text = bytes.toString('latin1', at + Note.Text, at + Note.Text + Math.min(length, Note.TextBytes));
-    const name = nameOf(view.getUint8(at + Note.Space), text);
+    const text = bytes.toString('latin1', at + Note.Text, at + Note.Text + length);
     if (kind === Kind.SlowCommand) this.#addSlowCommand(text, amount);
-    else if (kind === Kind.LargeWrite) this.#largestKeys.offer(name, amount);
+    else if (kind === Kind.LargeWrite) this.#largestKeys.offer(nameOf(space, text), amount);
     else this.#prefixes.count(text, kind, weight, amount);
-    if (kind <= KeyEvent.Write) this.#hotKeys.count(name, weight);
+    if (kind <= KeyEvent.Write)
+      this.#hotKeys.count(space, text, hashBytes(view, at + Note.Text, length, space), weight);
   };
 
   #addSlowCommand(text: string, ms: number): void {

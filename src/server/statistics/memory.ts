@@ -24,7 +24,7 @@ export const enum Note {
   Weight = 8,
   Kind = 12,
   Space = 13,
-  /** Of the whole text, of which `TextBytes` at most follow. */
+  /** A longer text is cut. */
   Length = 14,
   Text = 16,
   TextBytes = 256,

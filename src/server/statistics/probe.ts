@@ -107,7 +107,7 @@ export class Probe implements Observer {
     view.setInt32(at + Note.Weight, weight, true);
     view.setUint8(at + Note.Kind, kind);
     view.setUint8(at + Note.Space, space);
-    view.setUint16(at + Note.Length, length, true);
+    view.setUint16(at + Note.Length, Math.min(length, Note.TextBytes), true);
     copyBytes(text, start, region, at + Note.Text, Math.min(length, Note.TextBytes));
     this.#notes.publish();
   }

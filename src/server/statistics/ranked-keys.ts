@@ -9,12 +9,13 @@ import { sizeOf } from './footprint.js';
 import { Note } from './memory.js';
 
 const SHOWN = 10;
-const HOT_CANDIDATES = 96;
-const LARGE_CANDIDATES = 2 * SHOWN;
+const HOT_CELLS = 1 << 14;
+const NOISE_MARGIN = 6;
+const CANDIDATES = 2 * SHOWN;
 /** What is left of a count after a second, for a half-life of about ten. */
 const FADE = 0.93;
-/** A key that was sampled once or twice may just have been lucky. */
-const LEAST_SAMPLES = 2.5;
+/** A key that was sampled only a few times may just have been lucky. */
+const LEAST_SAMPLES = 3.5;
 
 /** One string for a key and its keyspace. */
 export function nameOf(space: number, key: string): string {
@@ -28,23 +29,34 @@ function display(name: string): string {
   return database > 0 ? `${key} (db ${database})` : key;
 }
 
-/** The keys that have been read and written most in the last ten seconds or so. */
+/**
+ * The keys that have been read and written most in the last ten seconds or so. A count-min sketch does the counting,
+ * since a table of keys alone would lose any key with under a hundredth of the traffic among the rest.
+ */
 export class HotKeys {
-  readonly #counts = new TopKeys(HOT_CANDIDATES);
+  readonly #cells = new Float32Array(HOT_CELLS);
+  readonly #candidates = new TopKeys(CANDIDATES);
   /** These fade as the counts do. */
   #events = 0;
   #samples = 0;
   #seconds = 0;
 
-  count(name: string, weight: number): void {
-    this.#counts.add(name, weight);
+  count(space: number, key: string, hash: number, weight: number): void {
+    const cells = this.#cells;
+    const first = hash & (HOT_CELLS - 1);
+    const second = (hash >>> 16) & (HOT_CELLS - 1);
+    const count = Math.min(cells[first], cells[second]) + weight;
+    cells[first] = Math.max(cells[first], count);
+    cells[second] = Math.max(cells[second], count);
     this.#events += weight;
     this.#samples++;
+    if (count >= this.#bar) this.#candidates.set(nameOf(space, key), count);
   }
 
   /** Call every second. Time counts only from the first traffic, so that rates are right from the start of a load. */
   fade(): void {
-    this.#counts.scale(FADE);
+    for (let cell = 0; cell < HOT_CELLS; cell++) this.#cells[cell] *= FADE;
+    this.#candidates.scale(FADE);
     this.#events *= FADE;
     this.#samples *= FADE;
     this.#seconds = this.#samples < LEAST_SAMPLES ? 0 : (this.#seconds + 1) * FADE;
@@ -53,10 +65,15 @@ export class HotKeys {
   /** `sinceFade` is in seconds. */
   rows(sinceFade: number): HotKey[] {
     const seconds = Math.max(1, this.#seconds + sinceFade);
-    return this.#counts
+    return this.#candidates
       .top(SHOWN)
-      .filter(({ score }) => score >= (LEAST_SAMPLES * this.#events) / this.#samples)
+      .filter(({ score }) => score >= this.#bar)
       .map(({ key, score }) => ({ key: display(key), perSecond: score / seconds, share: score / this.#events }));
+  }
+
+  /** What a key that is not hot is unlikely to reach, by luck and by sharing its cells. */
+  get #bar(): number {
+    return this.#events * (LEAST_SAMPLES / this.#samples + NOISE_MARGIN / HOT_CELLS);
   }
 }
 
@@ -64,7 +81,7 @@ export class HotKeys {
 export class LargestKeys {
   readonly #engine: Engine;
   readonly #key = new Key();
-  #sizes = new TopKeys(LARGE_CANDIDATES);
+  #sizes = new TopKeys(CANDIDATES);
   /** Only a larger item is worth offering. */
   bar = 0;
 
@@ -77,13 +94,13 @@ export class LargestKeys {
   }
 
   raiseBar(): void {
-    this.bar = this.#sizes.top(LARGE_CANDIDATES)[LARGE_CANDIDATES - 1]?.score ?? 0;
+    this.bar = this.#sizes.top(CANDIDATES)[CANDIDATES - 1]?.score ?? 0;
   }
 
   /** Forgets the candidates that have gone, and measures the others again. */
   refresh(): void {
-    const candidates = this.#sizes.top(LARGE_CANDIDATES);
-    this.#sizes = new TopKeys(LARGE_CANDIDATES);
+    const candidates = this.#sizes.top(CANDIDATES);
+    this.#sizes = new TopKeys(CANDIDATES);
     for (const { key } of candidates) {
       const bytes = this.#measure(key);
       if (bytes > 0) this.#sizes.set(key, bytes);
