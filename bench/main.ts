@@ -28,6 +28,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   router: () => import('./router.js'),
   resp: () => import('./resp/speed.js'),
   'resp-limits': () => import('./resp/limits.js'),
+  paper: () => import('./paper/suite.js'),
   stores: () => import('./stores.js'),
 };
 

@@ -16,7 +16,8 @@ const FAULTS: Record<string, (server: RunningServer, relay: Relay) => unknown> =
   'cut off': (_, relay) => relay.blackhole(),
 };
 
-async function measure(fault: string, withGutter: boolean): Promise<(string | number)[]> {
+/** One row of the table, whose last cell is the database's load against normal. */
+export async function measureFailover(fault: string, withGutter: boolean): Promise<(string | number)[]> {
   const [victim, gutter, ...others] = await Promise.all(Array.from({ length: SERVERS + 1 }, () => startMemcached()));
   const relay = await startRelay(victim.port);
   // Names fix the placement, which would otherwise follow the random ports.
@@ -43,6 +44,7 @@ async function measure(fault: string, withGutter: boolean): Promise<(string | nu
 /** What the database feels when one of eight memcached servers fails under load. */
 export async function run(): Promise<void> {
   const rows = [];
-  for (const fault of Object.keys(FAULTS)) for (const gutter of [true, false]) rows.push(await measure(fault, gutter));
+  for (const fault of Object.keys(FAULTS))
+    for (const gutter of [true, false]) rows.push(await measureFailover(fault, gutter));
   printTable(['one server', 'gutter', 'reads', 'failed', 'stale', 'rows loaded/s before', 'after 2 s', 'ratio'], rows);
 }

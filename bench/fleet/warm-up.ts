@@ -8,7 +8,7 @@ const STEP_MS = 250;
 const LONGEST_MS = 30_000;
 const [WARM, COLD] = [0, 1];
 
-async function measure(warmsUp: boolean): Promise<(string | number)[]> {
+export async function measureWarmUp(warmsUp: boolean): Promise<(string | number)[]> {
   const servers = await Promise.all([1, 2, 3, 4].map(() => startMemcached()));
   const urls = servers.map(({ url }) => url);
   const clusters = {
@@ -35,6 +35,6 @@ async function measure(warmsUp: boolean): Promise<(string | number)[]> {
 export async function run(): Promise<void> {
   printTable(
     ['warm-up', 'seconds to 90%', 'rows loaded by the cold cluster', 'stale or failed reads'],
-    [await measure(false), await measure(true)],
+    [await measureWarmUp(false), await measureWarmUp(true)],
   );
 }

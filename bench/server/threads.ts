@@ -8,7 +8,7 @@ const KEYS = 1_000_000;
 const ROUND_MS = 500;
 
 /** Threads on one engine, with no sockets: a load generator would need cores of its own. */
-export async function run(): Promise<void> {
+export async function measureThreads(): Promise<string[][]> {
   const workerData = { memory: createEngineMemory(2 ** 30), keys: KEYS };
   const workers = [0, 1].map(() => new Worker(new URL('threads-worker.mjs', import.meta.url), { workerData }));
   const rate = async (threads: number, job: object): Promise<number> => {
@@ -26,6 +26,11 @@ export async function run(): Promise<void> {
     rows.push([name, formatThousands(figures.one), formatThousands(figures.two), formatRatio(ratios.one)]);
   }
   await Promise.all(workers.map((worker) => worker.terminate()));
+  return rows;
+}
+
+export async function run(): Promise<void> {
+  const rows = await measureThreads();
   console.log(`Thousand keys per second on one engine; ${KEYS} keys of 20 B, values of 135 B, batches of 32.`);
   printTable(['', 'one thread', 'two threads', 'ratio'], rows);
 }
