@@ -17,7 +17,7 @@ async function missesAmong(client: BatchClient, batch: Entry[]): Promise<Entry[]
 }
 
 /** Reads the new set round and round, storing what it misses, until one round finds 90% of it. */
-async function shift(client: BatchClient, bytes: number, oldReads: number): Promise<string[]> {
+export async function measureShift(client: BatchClient, bytes: number, oldReads: number): Promise<string[]> {
   const old = batchesOf('old', 1.2 * bytes, 200);
   for (const batch of old) {
     await client.store(batch);
@@ -45,7 +45,7 @@ export async function run([megabytes = '64']: string[]): Promise<void> {
     for (const oldReads of [0, 3]) {
       const server = await start({ args: ['-m', megabytes, '-t', '1'] });
       const client = await BatchClient.open(server.port);
-      rows.push([name, `${oldReads}`, ...(await shift(client, +megabytes * 2 ** 20, oldReads))]);
+      rows.push([name, `${oldReads}`, ...(await measureShift(client, +megabytes * 2 ** 20, oldReads))]);
       client.close();
       await server.stop();
     }
