@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, it, onTestFinished } from 'vitest';
 import { during } from '../stores/support.js';
-import { describeWith } from '../support/needs.js';
+import { describeWith, PYMEMCACHE, PYTHON } from '../support/needs.js';
 import { eventually } from '../support/processes.js';
 import { redisCommand } from '../support/redis.js';
 import { startMemcached, startRedis } from '../support/servers.js';
@@ -13,13 +13,6 @@ import { scratchFolder } from './scratch.js';
 import { numbered, startRouter, startTwemproxy, talkTo } from './support.js';
 
 const folder = scratchFolder();
-const PYTHON = '/usr/bin/python3';
-const PYMEMCACHE = {
-  name: 'pymemcache',
-  present: spawnSync(PYTHON, ['-c', 'import pymemcache']).status === 0,
-  install: 'apt-get install python3-pymemcache',
-};
-
 describeWith(['memcached', 'nutcracker'], 'switching over from twemproxy', () => {
   it('finds all of 100,000 keys that were stored through it', async () => {
     const servers = await Promise.all([1, 2, 3, 4, 5].map(() => during(startMemcached())));

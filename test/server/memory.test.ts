@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { MB } from '../engine/support.js';
 import { eventually, residentBytes } from '../support/processes.js';
+import { overfillInACrowd } from './crowd.js';
 import { Client, deafClient, hit, serve, set, times } from './support.js';
 
 /** What docs/server.md allows beyond the limit, on two threads: the base, and then the buffers under pressure. */
@@ -40,6 +41,12 @@ describe.runIf(process.platform === 'linux')('memory', () => {
     expect(stats.page_bytes).toBeLessThanOrEqual(32 * MB);
     expect(stats.bytes).toBeGreaterThan(24 * MB);
     expect(residentBytes(server.pid, 'VmHWM')).toBeLessThan(32 * MB + BASE + 3 * 8 * MB);
+  });
+
+  it('stays within the limit and 128 MiB when overfilled among 5,000 clients and 50 that never read', async () => {
+    const server = await serve('-m', '16', '-t', '2');
+    await overfillInACrowd(server.port, 16 * MB);
+    expect(residentBytes(server.pid, 'VmHWM') / MB).toBeLessThan(16 + 128);
   });
 
   it('pauses clients that do not read, and serves the others', async () => {

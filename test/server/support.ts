@@ -1,6 +1,9 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { connect, type Socket } from 'node:net';
-import { onTestFinished } from 'vitest';
+import { promisify } from 'node:util';
+import { expect, onTestFinished } from 'vitest';
+import { CLI } from '../support/processes.js';
 import { seededRandom } from '../support/random.js';
 import { startMemlease } from '../support/servers.js';
 
@@ -11,8 +14,9 @@ export class Client {
   closed: Promise<unknown>;
   #wake = () => {};
 
-  constructor(port: number) {
-    this.socket = connect({ port, host: '127.0.0.1', noDelay: true }).setEncoding('latin1');
+  constructor(to: number | Socket) {
+    this.socket = typeof to === 'number' ? connect({ port: to, host: '127.0.0.1', noDelay: true }) : to;
+    this.socket.setEncoding('latin1');
     this.closed = new Promise((resolve) => this.socket.on('close', resolve));
     this.socket.on('error', () => {}).on('close', () => this.#wake());
     this.socket.on('data', (text) => {
@@ -65,6 +69,14 @@ export async function serve(...args: string[]) {
   const server = await startMemlease({ args });
   onTestFinished(async () => void (await server.stop()));
   return server;
+}
+
+/** Runs a server that is expected not to start, and returns its complaint. */
+export async function refusalOf(args: string[], variables = {}) {
+  const options = { env: { ...process.env, ...variables }, timeout: 20_000 };
+  const failure = await promisify(execFile)(process.execPath, [CLI, 'serve', '-p', '0', ...args], options).catch((error) => error);
+  expect([failure.code, failure.stderr.split('\n').length]).toEqual([1, 2]);
+  return failure.stderr as string;
 }
 
 export const set = (key: string, value: string, rest = '') => `set ${key} 0 0 ${value.length}${rest}\r\n${value}\r\n`;

@@ -1,8 +1,11 @@
+import { spawnSync } from 'node:child_process';
 import { describe, it } from 'vitest';
 import { findProgram } from './processes.js';
 
 const INSTALL_COMMANDS: Record<string, string> = {
   memcached: 'apt-get install memcached',
+  memccapable: 'apt-get install libmemcached-tools',
+  php: 'apt-get install php-cli php-memcached libsasl2-modules',
   'redis-server': 'apt-get install redis-server',
   'valkey-server': 'micromamba install -c conda-forge valkey-server',
 };
@@ -12,6 +15,16 @@ export interface Need {
   present: boolean;
   install: string;
 }
+
+export const PYTHON = '/usr/bin/python3';
+
+export const PYMEMCACHE: Need = {
+  name: 'pymemcache',
+  get present() {
+    return spawnSync(PYTHON, ['-c', 'import pymemcache']).status === 0;
+  },
+  install: 'apt-get install python3-pymemcache',
+};
 
 function toNeed(need: string | Need): Need {
   if (typeof need !== 'string') return need;

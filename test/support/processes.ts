@@ -52,17 +52,17 @@ export async function eventually<T>(check: () => T | Promise<T>, what: string, t
   }
 }
 
-function accepts(port: number) {
+function accepts(port: number | string) {
   return new Promise<boolean>((resolve) => {
-    const socket = connect(port, '127.0.0.1');
+    const socket = typeof port === 'string' ? connect(port) : connect(port, '127.0.0.1');
     socket.on('connect', () => resolve(!!socket.destroy())).on('error', () => resolve(false));
   });
 }
 
-export type RunningServer = Awaited<ReturnType<typeof startServer>>;
+export type RunningServer = Awaited<ReturnType<typeof startServer<number>>>;
 
-/** Starts a program and waits until it accepts connections on `port`. */
-export async function startServer(program: string, args: string[], port: number, scheme: string) {
+/** Starts a program and waits until it accepts connections on `port`, which may be a Unix socket's path. */
+export async function startServer<Port extends number | string>(program: string, args: string[], port: Port, scheme: string) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
   const exited = once(child, 'exit');
   const killOnExit = () => child.kill('SIGKILL');

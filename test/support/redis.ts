@@ -1,8 +1,8 @@
-import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
+import { makeCertificate } from './certificates.js';
 import { eventually, freePort, startServer } from './processes.js';
 import { startRedis } from './servers.js';
 
@@ -64,18 +64,10 @@ export async function startRedisCluster(start = startRedis) {
   };
 }
 
-/** Writes a self-signed certificate for `localhost`, and its key. */
-export function makeCertificate(cert: string, key: string) {
-  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=localhost';
-  const output = ['-addext', 'subjectAltName=DNS:localhost', '-keyout', key, '-out', cert];
-  execFileSync('openssl', [...request.split(' '), ...output], { stdio: 'ignore' });
-}
-
 /** A Redis that takes only TLS, under a new self-signed certificate for `localhost`, and asks clients for the same. */
 export async function startRedisWithTls() {
   const folder = mkdtempSync(join(tmpdir(), 'memlease-tls-'));
-  const [cert, key] = [join(folder, 'cert.pem'), join(folder, 'key.pem')];
-  makeCertificate(cert, key);
+  const { cert, key } = makeCertificate(folder);
   const port = await freePort();
   const listen = ['--bind', '127.0.0.1', '--port', '0', '--tls-port', `${port}`, '--save', '', '--dir', folder];
   const files = ['--tls-cert-file', cert, '--tls-key-file', key, '--tls-ca-cert-file', cert];

@@ -214,8 +214,9 @@ export class CacheCommands {
     if (found !== undefined && isHoldOff(found)) return this.#holdOff(request);
     let value = request.initial;
     if (item !== undefined) {
-      if (item.valueLength === 0 || item.has(Mark.Chained)) return Outcome.NotNumeric;
+      if (item.valueLength === 0) return Outcome.NotNumeric;
       if (request.cas !== 0 && failsCas(request, item)) return Outcome.Exists;
+      if (item.has(Mark.Chained)) return Outcome.NotNumeric;
       const text = item.region.bytes.toString('latin1', item.valueStart, item.valueStart + item.valueLength);
       const old = parseUnsigned64(text.trim());
       if (old === undefined) return Outcome.NotNumeric;

@@ -7,7 +7,7 @@ import { afterEach, beforeEach } from 'vitest';
 export function scratchFolder() {
   let folder = '';
   beforeEach(() => {
-    folder = mkdtempSync(join(tmpdir(), 'memlease-router-'));
+    folder = mkdtempSync(join(tmpdir(), 'memlease-test-'));
   });
   afterEach(() => rmSync(folder, { recursive: true, force: true }));
   return () => folder;
