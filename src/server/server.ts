@@ -17,6 +17,9 @@ import type { WorkerData } from './worker.js';
 /** Serving allocates next to nothing, so V8's default of 48 MB for new objects would be resident for no gain. */
 const WORKER_YOUNG_GENERATION_MB = 6;
 
+/** The main thread takes no such limit once it runs, but its space for new objects can be kept from growing. */
+const YOUNG_GENERATION_FLAG = '--semi-space-growth-factor=1';
+
 /** A request runs through many small functions. V8's default budget leaves half of them as calls, which costs 15%. */
 const INLINING_FLAGS = '--max-inlined-bytecode-size-cumulative=5000 --max-inlined-bytecode-size=1000';
 /** RESP's paths are deeper, and reach the cap past which V8 leaves even a getter as a call. That costs 8%. */

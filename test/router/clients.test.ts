@@ -1,4 +1,4 @@
-import { execFile, spawn, spawnSync } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
@@ -8,8 +8,8 @@ import { during } from '../stores/support.js';
 import { describeWith, PYMEMCACHE, PYTHON } from '../support/needs.js';
 import { eventually } from '../support/processes.js';
 import { redisCommand } from '../support/redis.js';
+import { scratchFolder } from '../support/scratch.js';
 import { startMemcached, startRedis } from '../support/servers.js';
-import { scratchFolder } from './scratch.js';
 import { numbered, startRouter, startTwemproxy, talkTo } from './support.js';
 
 const folder = scratchFolder();

@@ -4,8 +4,8 @@ import { during } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, type RunningServer } from '../support/processes.js';
 import { redisCommand } from '../support/redis.js';
+import { scratchFolder } from '../support/scratch.js';
 import { startRedis } from '../support/servers.js';
-import { scratchFolder } from './scratch.js';
 import { askOnce, numbered, type Router, type Severable, severable, startRouter } from './support.js';
 
 const folder = scratchFolder();

@@ -3,8 +3,8 @@ import { afterAll, beforeAll, beforeEach, expect, it } from 'vitest';
 import { during } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
 import { CLI, freePort, type RunningServer, startServer } from '../support/processes.js';
+import { scratchFolder } from '../support/scratch.js';
 import { startMemcached } from '../support/servers.js';
-import { scratchFolder } from './scratch.js';
 import { askOnce, numbered, severable, startRouter, talkTo } from './support.js';
 
 const folder = scratchFolder();

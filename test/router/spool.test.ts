@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { EPOCH_KEY } from '../../src/core/token.js';
 import { Spool } from '../../src/routing/spool.js';
-import { scratchFolder } from './scratch.js';
+import { scratchFolder } from '../support/scratch.js';
 
 const folder = scratchFolder();
 const SERVER = 'memcached://a:11211';

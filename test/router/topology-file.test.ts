@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { createCache, readTopologyFile } from '../../src/index.js';
 import { describeFile, topologyJsonSchema } from '../../src/router/describe.js';
 import { CLI } from '../support/processes.js';
-import { scratchFolder } from './scratch.js';
+import { scratchFolder } from '../support/scratch.js';
 
 const folder = scratchFolder();
 const YAML = `# five servers

@@ -32,7 +32,9 @@ describe('a login', () => {
     const { feed } = openLocked();
     expect(feed('get a b\r\nflush_all\r\nstats\r\nmn\r\n')).toBe('CLIENT_ERROR unauthenticated\r\n'.repeat(4));
     expect(feed(set('k', 'app x') + set('k', 'app'))).toBe('CLIENT_ERROR authentication failure\r\n'.repeat(2));
-    expect(feed(`${set('k', 'app two words')}${set('a', 'v'.repeat(5000))}get k\r\n`)).toBe('STORED\r\nSTORED\r\nEND\r\n');
+    expect(feed(`${set('k', 'app two words')}${set('a', 'v'.repeat(5000))}get k\r\n`)).toBe(
+      'STORED\r\nSTORED\r\nEND\r\n',
+    );
     expect(feed('stats\r\n')).toContain('auth_cmds 3\r\nSTAT auth_errors 2\r');
   });
 
@@ -41,7 +43,9 @@ describe('a login', () => {
     expect(repliesIn(connect()(packet({ opcode: 0x20 })))[0].value).toBe('PLAIN');
     const refused = connect()(sasl('\0app\0x') + get('a') + get('a'));
     expect([statusesIn(refused), refused.endsWith('<closed>')]).toEqual([[0x20, 0x20], true]);
-    expect(statusesIn(connect()(sasl('app\0app\0two words') + put('a', 'v'.repeat(5000)) + get('a')))).toEqual([0, 0, 0]);
+    expect(statusesIn(connect()(sasl('app\0app\0two words') + put('a', 'v'.repeat(5000)) + get('a')))).toEqual([
+      0, 0, 0,
+    ]);
   });
 
   it('is needed before the server holds much for a client', () => {
@@ -87,10 +91,13 @@ describeWith(['openssl'], 'TLS', () => {
   it('carries large values, takes a new certificate on every thread, and shuts out plain clients', async () => {
     const { cert, key } = makeCertificate(folder());
     const { port } = await serve('-t', '2', '--tls-cert', cert, '--tls-key', key);
-    const secureClient = () => new Client(connectSecurely({ port, host: '127.0.0.1', servername: 'localhost', ca: readFileSync(cert) }));
+    const secureClient = () =>
+      new Client(connectSecurely({ port, host: '127.0.0.1', servername: 'localhost', ca: readFileSync(cert) }));
     const client = secureClient();
     const value = 'v'.repeat(900_000);
-    expect((await client.ask(`${set('a', value)}get a a a\r\n`)) === `STORED\r\n${hit('a', value).repeat(3)}END\r\n`).toBe(true);
+    expect(
+      (await client.ask(`${set('a', value)}get a a a\r\n`)) === `STORED\r\n${hit('a', value).repeat(3)}END\r\n`,
+    ).toBe(true);
     expect(await new Client(port).ask('get a\r\n')).not.toContain('VALUE');
 
     writeFileSync(key, 'damaged');
@@ -119,7 +126,8 @@ describeWith(['openssl'], 'TLS', () => {
 describe('a Unix socket', () => {
   it('takes the place of TCP, follows a crash, and is removed at a stop', async () => {
     const [path, port] = [join(folder(), 'cache.sock'), await freePort()];
-    const start = (...args: string[]) => during(startServer(process.execPath, [CLI, 'serve', '-p', `${port}`, '-s', path, ...args], path, 'memcached'));
+    const start = (...args: string[]) =>
+      during(startServer(process.execPath, [CLI, 'serve', '-p', `${port}`, '-s', path, ...args], path, 'memcached'));
     const crashed = await start('-t', '1');
     expect(statSync(path).mode & 0o777).toBe(0o700);
     expect(await refusalOf(['-s', path])).toContain('another server or file is there');

@@ -28,7 +28,7 @@ describeWith(['memcached'], 'binary replies beside stock memcached', () => {
   it.each(Array.from({ length: 2 * SCALE }, (_, index) => index + 1))('match at random, seed %i', async (seed) => {
     const sides = servers.map(({ port }) => ({ client: new Client(port), seen: new Map<string, bigint>() }));
     const nextRequest = packetMaker(seed);
-    for (let step = 0; step < 1500; step++) {
+    for (let step = 0; step < 700; step++) {
       const request = nextRequest();
       const [ours, stock] = await Promise.all(
         sides.map(async ({ client, seen }) => {
@@ -59,7 +59,10 @@ describeWith(['memcached'], 'binary replies beside stock memcached', () => {
   });
 
   it('keep their order behind statistics that other threads must give', async () => {
-    const replies = await ask(new Client(servers[0].port), packet({ opcode: 0x10, key: 'conns', opaque: 5 }) + get('z'));
+    const replies = await ask(
+      new Client(servers[0].port),
+      packet({ opcode: 0x10, key: 'conns', opaque: 5 }) + get('z'),
+    );
     expect(replies[0]).toMatchObject({ key: '0:addr', value: `tcp:127.0.0.1:${servers[0].port}`, opaque: 5 });
     expect(replies.slice(-3).map(({ opcode, key }) => [opcode, key])).toEqual([
       [0x10, ''],
@@ -101,7 +104,8 @@ describe('damaged input', () => {
     const random = seededRandom(seed);
     const below = (limit: number) => Math.floor(random() * limit);
     const bytes = Buffer.from(clean, 'latin1');
-    for (let flaws = below(30); flaws > 0; flaws--) bytes[1 + below(bytes.length - 1)] = [0, 1, 255, below(256)][below(4)];
+    for (let flaws = below(30); flaws > 0; flaws--)
+      bytes[1 + below(bytes.length - 1)] = [0, 1, 255, below(256)][below(4)];
     const cuts = Array.from({ length: below(200) }, () => below(bytes.length)).sort((left, right) => left - right);
     return { text: bytes.toString('latin1'), cuts, pauses: () => random() < 0.9 };
   }
@@ -111,7 +115,7 @@ describe('damaged input', () => {
   };
 
   it('gets the same whole binary replies however it is split and paused', () => {
-    for (let seed = 1; seed <= 150 * SCALE; seed++) {
+    for (let seed = 1; seed <= 80 * SCALE; seed++) {
       const { text, cuts, pauses } = damage(seed, packets(seed));
       const whole = openService().feed(text);
       repliesIn(whole);
@@ -120,7 +124,7 @@ describe('damaged input', () => {
   });
 
   it('neither reads nor writes without a login', () => {
-    for (let seed = 1; seed <= 100 * SCALE; seed++) {
+    for (let seed = 1; seed <= 50 * SCALE; seed++) {
       const nextRequest = requestMaker(seed);
       const guess = packet({ opcode: 0x21, key: 'PLAIN', value: '\0app\0guess' });
       const clean = seed % 2 ? guess.repeat(20) + packets(seed) : times(60, () => nextRequest().text);

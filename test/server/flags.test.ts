@@ -14,7 +14,9 @@ const folder = scratchFolder();
 
 /** What a command line comes to. Nothing is bound. */
 function interpret(line: string, environment = {}) {
-  const command = addServeOptions(new Command()).exitOverride().configureOutput({ writeErr() {} });
+  const command = addServeOptions(new Command())
+    .exitOverride()
+    .configureOutput({ writeErr() {} });
   const options = command.parse(line.split(' ').filter(Boolean), { from: 'user' }).opts<ServeOptions>();
   const settings = settingsOf(options, environment);
   return { settings, notices: noticesOf(options, settings) };
@@ -31,7 +33,8 @@ describe("memcached's flags", () => {
   });
 
   it('listen on loopback alone, without UDP, unless told otherwise', () => {
-    const placesOf = (line: string) => interpret(line).settings.endpoints.map((one) => `${one.transport} ${one.address} ${one.port}`);
+    const placesOf = (line: string) =>
+      interpret(line).settings.endpoints.map((one) => `${one.transport} ${one.address} ${one.port}`);
     expect(placesOf('')).toEqual(['tcp 127.0.0.1 11211']);
     expect(placesOf('-l a,[::1]:5 -l notls:b:6 --tls-cert c')).toEqual(['tls a 11211', 'tls ::1 5', 'tcp b 6']);
   });
@@ -45,7 +48,9 @@ describe("memcached's flags", () => {
   });
 
   it('are named when they have no effect', () => {
-    const names = interpret('-f 1.1 -L -o modern,hashpower=20').notices.map((notice) => notice.split(' has no effect')[0]);
+    const names = interpret('-f 1.1 -L -o modern,hashpower=20').notices.map(
+      (notice) => notice.split(' has no effect')[0],
+    );
     expect(names).toEqual(['-f', '-L', '-o modern', '-o hashpower']);
   });
 
@@ -71,10 +76,17 @@ describe("memcached's flags", () => {
   it('stop the server in one line that shows no password', async () => {
     const users = join(folder(), 'users');
     writeFileSync(users, 'app:right\nhunter2\n');
-    const refusals = [refusalOf(['-Y', users]), refusalOf([], { MEMLEASE_PASSWORD: '' }), refusalOf(['-k']), refusalOf(['--tls-cert', users])];
+    const refusals = [
+      refusalOf(['-Y', users]),
+      refusalOf([], { MEMLEASE_PASSWORD: '' }),
+      refusalOf(['-k']),
+      refusalOf(['--tls-cert', users]),
+    ];
     expect(await Promise.all(refusals)).toEqual([
       `memlease: ${users}:2: a line must be user:password\n`,
-      ...['MEMLEASE_PASSWORD is empty', '-k is not supported', 'cannot use the TLS'].map((cause) => expect.stringContaining(cause)),
+      ...['MEMLEASE_PASSWORD is empty', '-k is not supported', 'cannot use the TLS'].map((cause) =>
+        expect.stringContaining(cause),
+      ),
     ]);
   });
 
@@ -92,7 +104,9 @@ describe("memcached's flags", () => {
 
   it('limit connections and values, turn commands off, and keep a pid file', async () => {
     const [pidFile, second] = [join(folder(), 'pid'), await freePort()];
-    const server = await serve(...`-l 127.0.0.1,127.0.0.1:${second} -t 2 -c 2 -I 2m -F -X -W -A -v -P ${pidFile}`.split(' '));
+    const server = await serve(
+      ...`-l 127.0.0.1,127.0.0.1:${second} -t 2 -c 2 -I 2m -F -X -W -A -v -P ${pidFile}`.split(' '),
+    );
     const admitted = (port: number) =>
       eventually(async () => {
         const client = new Client(port);
@@ -107,7 +121,9 @@ describe("memcached's flags", () => {
     const value = 'v'.repeat(2 ** 21);
     expect((await client.ask(`${set('a', value)}get a\r\n`)) === `STORED\r\n${hit('a', value)}END\r\n`).toBe(true);
     expect(await client.ask(set('b', `${value}v`))).toContain('too large');
-    const refusals = await client.ask('flush_all\r\nlru_crawler metadump all\r\nstats cachedump 1 0\r\nwatch invalidations\r\n');
+    const refusals = await client.ask(
+      'flush_all\r\nlru_crawler metadump all\r\nstats cachedump 1 0\r\nwatch invalidations\r\n',
+    );
     expect(refusals.match(/not allowed/g)).toHaveLength(4);
     expect(await client.stats('settings')).toMatchObject({ maxconns: 2, item_size_max: 2 ** 21, tcpport: server.port });
     await eventually(() => existsSync(pidFile) && readFileSync(pidFile, 'utf8') === `${server.pid}\n`, 'the pid file');
@@ -132,14 +148,18 @@ describe('listings', () => {
     const dump = await client.ask('lru_crawler metadump all\r\nget none\r\n');
     expect(dump.endsWith('\nEND\r\nEND\r\n')).toBe(true);
     expect(new Set(dump.match(/^key=\S+/gm)).size).toBe(30_001);
-    const [, expiry, slabClass] = /key=a%20b%0D%0A exp=(\d+) la=\d+ cas=\d+ fetch=no cls=(\d+) size=\d+\n/.exec(dump) ?? [];
+    const [, expiry, slabClass] =
+      /key=a%20b%0D%0A exp=(\d+) la=\d+ cas=\d+ fetch=no cls=(\d+) size=\d+\n/.exec(dump) ?? [];
     expect(Math.abs(Number(expiry) - 100 - Date.now() / 1000)).toBeLessThan(30);
     expect(await client.ask(`lru_crawler metadump ${slabClass}\r\n`)).toMatch(/^key=a%20.*\nEND\r\n$/);
-    expect(await client.ask(`stats cachedump ${slabClass} 0\r\n`)).toMatch(/^ITEM a%20b%0D%0A \[1 b; \d+ s]\r\nEND\r\n$/);
+    expect(await client.ask(`stats cachedump ${slabClass} 0\r\n`)).toMatch(
+      /^ITEM a%20b%0D%0A \[1 b; \d+ s]\r\nEND\r\n$/,
+    );
     expect(Object.values(await client.stats('items')).reduce((sum, count) => sum + count)).toBe(30_002);
 
     const connections = await client.ask('stats conns\r\n');
-    for (const { socket } of [client, other, third]) expect(connections).toContain(`:addr tcp:127.0.0.1:${socket.localPort}\r`);
+    for (const { socket } of [client, other, third])
+      expect(connections).toContain(`:addr tcp:127.0.0.1:${socket.localPort}\r`);
     third.socket.pause().write('lru_crawler metadump all\r\n'.repeat(100));
     expect(await other.ask(set('a', 'x'))).toBe('STORED\r\n');
     third.socket.destroy();

@@ -89,7 +89,9 @@ describe('a delete with a hold-off', () => {
     expect(feed(`${add('a', 'x')}ms a 1 ME\r\nx\r\nms a 1 C${cas}\r\nx\r\nma a N0\r\n`)).toBe(
       'NOT_STORED\r\nNS\r\nNF\r\nNS\r\n',
     );
-    expect(feed('mn N\r\nget a\r\nmg a v\r\nmg a N30\r\ntouch a 100\r\n')).toBe('MN\r\nEND\r\nEN\r\nEN\r\nNOT_FOUND\r\n');
+    expect(feed('mn N\r\nget a\r\nmg a v\r\nmg a N30\r\ntouch a 100\r\n')).toBe(
+      'MN\r\nEND\r\nEN\r\nEN\r\nNOT_FOUND\r\n',
+    );
     expect(statusesIn(connect()(packet({ opcode: 0x02, key: 'a', extras: word(0) + word(0) })))).toEqual([2]);
     engine.now += 1;
     expect(feed(add('a', 'x'))).toBe('STORED\r\n');

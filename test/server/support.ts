@@ -74,7 +74,9 @@ export async function serve(...args: string[]) {
 /** Runs a server that is expected not to start, and returns its complaint. */
 export async function refusalOf(args: string[], variables = {}) {
   const options = { env: { ...process.env, ...variables }, timeout: 20_000 };
-  const failure = await promisify(execFile)(process.execPath, [CLI, 'serve', '-p', '0', ...args], options).catch((error) => error);
+  const failure = await promisify(execFile)(process.execPath, [CLI, 'serve', '-p', '0', ...args], options).catch(
+    (error) => error,
+  );
   expect([failure.code, failure.stderr.split('\n').length]).toEqual([1, 2]);
   return failure.stderr as string;
 }

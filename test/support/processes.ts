@@ -62,7 +62,12 @@ function accepts(port: number | string) {
 export type RunningServer = Awaited<ReturnType<typeof startServer<number>>>;
 
 /** Starts a program and waits until it accepts connections on `port`, which may be a Unix socket's path. */
-export async function startServer<Port extends number | string>(program: string, args: string[], port: Port, scheme: string) {
+export async function startServer<Port extends number | string>(
+  program: string,
+  args: string[],
+  port: Port,
+  scheme: string,
+) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
   const exited = once(child, 'exit');
   const killOnExit = () => child.kill('SIGKILL');

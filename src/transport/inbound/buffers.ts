@@ -2,7 +2,7 @@ import { Region } from '../../core/region.js';
 
 const enum Pool {
   SmallestShift = 10,
-  KeptBytes = 8 * 1024 * 1024,
+  KeptBytes = 4 * 1024 * 1024,
 }
 
 /** Recycles buffers in powers of two. Left to the garbage collector, tens of megabytes of dead ones would pile up. */
