@@ -56,6 +56,8 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   };
   // No client comes in before every thread is there, since some commands wait for an answer from each.
   await Promise.all([allAnswer(), main.prepare()]);
+  // Not earlier, since V8 puts the factor back to 2 whenever a worker starts.
+  setFlagsFromString(YOUNG_GENERATION_FLAG);
   for (const binding of bindings) await serveOn(main, binding);
   await order('listen');
 
