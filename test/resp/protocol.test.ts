@@ -8,10 +8,10 @@ import { Region } from '../../src/core/region.js';
 import { createCache } from '../../src/index.js';
 import { RequestParser } from '../../src/protocol/resp/parser.js';
 import { ProtocolError, Request } from '../../src/protocol/resp/request.js';
+import { makeCertificate } from '../support/certificates.js';
 import { describeWith } from '../support/needs.js';
 import { CLI } from '../support/processes.js';
 import { seededRandom } from '../support/random.js';
-import { makeCertificate } from '../support/redis.js';
 import { startMemleaseResp, startRedis } from '../support/servers.js';
 import { encode, rawClient } from './client.js';
 import { commandList } from './command-list.js';
@@ -196,9 +196,9 @@ describeWith(['openssl'], 'AUTH and TLS', () => {
   it('serves only those who log in, over TLS', async () => {
     const folder = mkdtempSync(join(tmpdir(), 'memlease-resp-'));
     onTestFinished(() => rmSync(folder, { recursive: true }));
-    const [cert, key, users] = ['cert.pem', 'key.pem', 'users'].map((name) => join(folder, name));
+    const users = join(folder, 'users');
     writeFileSync(users, 'default:secret\nada:lovelace\n');
-    makeCertificate(cert, key);
+    const { cert, key } = makeCertificate(folder);
     const secure = await startMemleaseResp({ args: ['-t', '1', '-Y', users, '--tls-cert', cert, '--tls-key', key] });
     onTestFinished(() => void secure.stop());
     const tls = { ca: readFileSync(cert), servername: 'localhost' };
