@@ -43,10 +43,11 @@ describe.runIf(process.platform === 'linux')('memory', () => {
     expect(residentBytes(server.pid, 'VmHWM')).toBeLessThan(32 * MB + BASE + 3 * 8 * MB);
   });
 
-  it('stays within the limit and 128 MiB when overfilled among 5,000 clients and 50 that never read', async () => {
+  it('grows by the limit and 72 MiB at most when overfilled among 5,000 clients and 50 that never read', async () => {
     const server = await serve('-m', '16', '-t', '2');
+    const idle = residentBytes(server.pid);
     await overfillInACrowd(server.port, 16 * MB);
-    expect(residentBytes(server.pid, 'VmHWM') / MB).toBeLessThan(16 + 128);
+    expect((residentBytes(server.pid, 'VmHWM') - idle) / MB).toBeLessThan(16 + 72);
   });
 
   it('pauses clients that do not read, and serves the others', async () => {
