@@ -17,7 +17,7 @@ import type { WorkerData } from './worker.js';
 /** Serving allocates next to nothing, so V8's default of 48 MB for new objects would be resident for no gain. */
 const WORKER_YOUNG_GENERATION_MB = 6;
 
-/** The main thread takes no such limit once it runs, but its space for new objects can be kept from growing. */
+/** The main thread takes no such limit once it runs, but can be kept from growing. RESP allocates, and uses the room. */
 const YOUNG_GENERATION_FLAG = '--semi-space-growth-factor=1';
 
 /** A request runs through many small functions. V8's default budget leaves half of them as calls, which costs 15%. */
@@ -57,7 +57,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   // No client comes in before every thread is there, since some commands wait for an answer from each.
   await Promise.all([allAnswer(), main.prepare()]);
   // Not earlier, since V8 puts the factor back to 2 whenever a worker starts.
-  setFlagsFromString(YOUNG_GENERATION_FLAG);
+  if (settings.resp === undefined) setFlagsFromString(YOUNG_GENERATION_FLAG);
   for (const binding of bindings) await serveOn(main, binding);
   await order('listen');
 
