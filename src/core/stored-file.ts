@@ -18,7 +18,7 @@ const enum Block {
   HeaderBytes = 12,
 }
 
-function headerOf({ kind, version }: FileFormat): Buffer {
+export function headerOf({ kind, version }: FileFormat): Buffer {
   return Buffer.from(`${`memlease ${kind} ${version}`.padEnd(HEADER_BYTES - 1)}\n`);
 }
 

@@ -51,4 +51,6 @@ export interface EngineContext {
   readonly collections: Collections | undefined;
   readonly overflow: Overflow | undefined;
   readonly observer: Observer | undefined;
+  /** While this says so, as on a replica, expired items outside the cache's keyspace are hidden but not removed. */
+  readonly keepsExpired: () => boolean;
 }

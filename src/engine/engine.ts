@@ -20,6 +20,7 @@ export class Engine implements EngineContext {
   onMutation: MutationHook | undefined = undefined;
   observer: Observer | undefined = undefined;
   collections: Collections | undefined = undefined;
+  keepsExpired: () => boolean = () => false;
   overflow: Overflow | undefined = undefined;
   /** `performance.now()` is the cheapest clock, but each thread may count it from a different moment. */
   readonly #clockOffset: number;

@@ -97,7 +97,7 @@ export class Reclaimer {
     for (let index = 0; index < count; index++) {
       const item = this.#window.at(this.#due[index] & ~Tier.Mask);
       if (shard.isDead(item)) {
-        shard.remove(item, Mutation.Expired);
+        if (shard.mayReclaim(item)) shard.remove(item, Mutation.Expired);
         continue;
       }
       const { expiresAt } = item;

@@ -5,7 +5,7 @@ import { Eviction, tierOf } from './eviction.js';
 import { ExpirySchedule } from './expiry.js';
 import { HashIndex, Tier } from './hash-index.js';
 import { headBytes, Item, ItemType, inlineBytes, Mark, shapeOf } from './item.js';
-import type { Key } from './key.js';
+import { type Key, Keys } from './key.js';
 import { Ledger, Tally } from './ledger.js';
 import { Lock } from './lock.js';
 import { KeyEvent } from './observer.js';
@@ -230,6 +230,11 @@ export class Shard {
     this.#context.onMutation?.(Mutation.Flushed, this, space, undefined);
   }
 
+  /** Whether a dead item is ours to remove. */
+  mayReclaim(item: Item): boolean {
+    return item.space === Keys.CacheSpace || this.ledger.isFlushed(item) || !this.#context.keepsExpired();
+  }
+
   isDead(item: Item): boolean {
     return (item.has(Mark.HasExpiry) && item.expiresAt <= this.#context.now) || this.ledger.isFlushed(item);
   }
@@ -265,7 +270,7 @@ export class Shard {
     if (likely === 0 || !this.#item.at(likely).holds(key)) key.likelySlot = this.index.find(key, this.#item);
     const slot = key.likelySlot;
     if (slot === 0 || !this.isDead(this.#item)) return slot;
-    this.remove(this.#item, Mutation.Expired, key.hash);
+    if (this.mayReclaim(this.#item)) this.remove(this.#item, Mutation.Expired, key.hash);
     return 0;
   }
 

@@ -10,6 +10,7 @@ export const enum TopicId {
   Subscriptions,
   Messages,
   SlowCommands,
+  Backlog,
 }
 
 /**

@@ -25,9 +25,9 @@ export class Inquiries {
   define<Answer, Detail = void>(
     question: string,
     answer: (detail: Detail) => Answer,
-  ): (detail: Detail) => Promise<Answer[]> {
+  ): (detail: Detail) => Promise<Awaited<Answer>[]> {
     this.#answerers.set(question, answer);
-    return (detail) => this.#ask(question, detail) as Promise<Answer[]>;
+    return (detail) => this.#ask(question, detail) as Promise<Awaited<Answer>[]>;
   }
 
   #ask(question: string, detail: unknown): Promise<unknown[]> {
@@ -44,8 +44,13 @@ export class Inquiries {
   }
 
   #hear(message: Message): void {
-    if ('answer' in message) this.#open.get(message.id)?.(message.answer);
-    else
-      this.#topic.publish({ id: message.id, answer: this.#answerers.get(message.question)?.(message.detail as never) });
+    if ('answer' in message) {
+      this.#open.get(message.id)?.(message.answer);
+      return;
+    }
+    const send = (answer: unknown): void => this.#topic.publish({ id: message.id, answer });
+    const answer = this.#answerers.get(message.question)?.(message.detail as never);
+    if (answer instanceof Promise) void answer.then(send);
+    else send(answer);
   }
 }

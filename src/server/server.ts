@@ -58,6 +58,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   await Promise.all([allAnswer(), main.prepare()]);
   // Not earlier, since V8 puts the factor back to 2 whenever a worker starts.
   if (settings.resp === undefined) setFlagsFromString(YOUNG_GENERATION_FLAG);
+  await main.durability?.open(settings);
   for (const binding of bindings) await serveOn(main, binding);
   await order('listen');
 
@@ -67,6 +68,7 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
     async stop() {
       main.stop();
       await order('stop');
+      await main.durability?.close();
       await saveStorage(shared, main.engine, main.disk?.tier);
       for (const { transport, address } of settings.endpoints) {
         if (transport === 'unix') rmSync(address, { force: true });

@@ -16,6 +16,7 @@ import { type ClientFacts, Clients } from './clients.js';
 import { Counter, Counters } from './counters.js';
 import type { Frontend, ThreadContext } from './frontend.js';
 import { Inquiries } from './inquiries.js';
+import type { Durability } from './journal/durability.js';
 import { Level, type Log, openLog } from './log.js';
 import { DiskGate } from './memcached/disk-gate.js';
 import { MemcachedFrontend } from './memcached/frontend.js';
@@ -36,6 +37,8 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   readonly inquiries: Inquiries;
   readonly listClients: () => Promise<ClientFacts[][]>;
   readonly reloadCertificates: () => Promise<(string | undefined)[]>;
+  /** Once prepared, if RESP is served. */
+  durability: Durability | undefined;
   readonly #input = Region.allocate(Traffic.ReadBytes);
   readonly #frontends: Partial<Record<Endpoint['protocol'], Frontend>>;
   readonly #sweeper: Sweeper;
@@ -74,7 +77,9 @@ export class ServerThread implements ConnectionHost, ThreadContext {
     }
     if (this.shared.resp === undefined) return;
     const { RespFrontend } = await import('./resp/frontend.js');
-    this.#frontends.resp = new RespFrontend(this, this.shared.resp);
+    const frontend = new RespFrontend(this, this.shared.resp);
+    this.#frontends.resp = frontend;
+    this.durability = frontend.runtime.durability;
   }
 
   async listen(endpoint: Endpoint, socket: { readonly fd: number }): Promise<void> {

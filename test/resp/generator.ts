@@ -60,6 +60,11 @@ export function formsOf(text: string) {
   return text.trim().split(/;\s*|\n/);
 }
 
+const CHANCY_FORMS = 'SPOP $t [$count]; PEXPIRE $any $digit; HPEXPIRE $h $digit FIELDS <$m>; SELECT 0|1';
+
+/** With those whose outcome no other server would share. */
+export const ALL_FORMS = formsOf(`${REDIS_FORMS}\n${VALKEY_FORMS.trim()}\n${CHANCY_FORMS}`);
+
 /** `spread` is the number of distinct members, which decides whether collections stay packed. */
 export function commandMaker(seed: number, forms: string[], spread: number) {
   const random = seededRandom(seed);

@@ -5,13 +5,14 @@ import { parseDuration } from '../../core/units.js';
 import { POLICIES } from '../../server/resp/shared.js';
 import { integerBetween } from '../arguments.js';
 import type { DashboardOptions } from '../dashboard.js';
+import { addJournalOptions, type JournalOptions } from './journal.js';
 
 export const MEGABYTE = 2 ** 20;
 
 /** Threads share a port through its descriptor, which sockets on Windows do not have. */
 const MAX_THREADS = process.platform === 'win32' ? 1 : 64;
 
-export interface ServeOptions extends DashboardOptions {
+export interface ServeOptions extends DashboardOptions, JournalOptions {
   listen?: string[];
   port: number;
   udpPort: number;
@@ -118,6 +119,7 @@ export function addServeOptions(command: Command): Command {
     .option('-P, --pidfile <path>', 'keep the process id in this file', path)
     .option('-v, --verbose', 'log refused clients; twice, every connection', (_, count: number = 0) => count + 1)
     .option('-o, --extended <options>', "memcached's extended options: ssl_*, ext_path and idle_timeout", addToList);
+  addJournalOptions(command);
   for (const [option] of NEEDLESS_FLAGS) command.addOption(option.hideHelp());
   for (const [option, advice] of REFUSED_FLAGS) {
     command.addOption(option.hideHelp()).on(`option:${option.name()}`, () => {
@@ -134,7 +136,7 @@ function addToList(text: string, earlier: string[] = []): string[] {
 }
 
 /** An unset variable must not turn a protection off. */
-function path(text: string): string {
+export function path(text: string): string {
   if (text === '') throw new InvalidArgumentError('It must be a path.');
   return text;
 }

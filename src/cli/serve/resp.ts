@@ -1,14 +1,17 @@
 import type { RespSettings } from '../../server/resp/shared.js';
 import type { Endpoint } from '../../server/settings.js';
+import { journalSettingsOf } from './journal.js';
 import { invalid, type ServeOptions } from './options.js';
 
-export function respSettingsOf({ respPort, maxmemoryPolicy, disableCommands }: ServeOptions): RespSettings | undefined {
+export function respSettingsOf(options: ServeOptions): RespSettings | undefined {
+  const { respPort, maxmemoryPolicy, disableCommands } = options;
+  const journal = journalSettingsOf(options);
   if (respPort === undefined) {
     if (maxmemoryPolicy || disableCommands) throw invalid('--maxmemory-policy and --disable-commands need --resp-port');
     return undefined;
   }
   const disabledCommands = (disableCommands ?? []).map((name) => name.toUpperCase().replace(/\s+/, '|'));
-  return { policy: maxmemoryPolicy ?? 'noeviction', disabledCommands };
+  return { policy: maxmemoryPolicy ?? 'noeviction', disabledCommands, journal };
 }
 
 /** On each host that memcached's protocol is served on, and with TLS where that has it. */

@@ -82,6 +82,7 @@ export class Keeper implements Collections {
 
   sweepParts(shard: Shard, item: Item): number {
     if (item.type !== CollectionType.Hash || !hasDeadlines(item)) return Number.POSITIVE_INFINITY;
+    if (this.#engine.keepsExpired()) return Number.POSITIVE_INFINITY;
     if (this.hasDueFields(shard, item)) {
       // Asking for a time that has passed would keep the sweep, and whoever waits for it, going round.
       if (this.custody.isHeld(shard, mainRootOf(item))) return this.#engine.now + 1;
@@ -94,7 +95,8 @@ export class Keeper implements Collections {
     return (
       item.type === CollectionType.Hash &&
       hasDeadlines(item) &&
-      this.#hash.open(shard, item).earliestDeadline <= this.#engine.now
+      this.#hash.open(shard, item).earliestDeadline <= this.#engine.now &&
+      !this.#engine.keepsExpired()
     );
   }
 

@@ -30,10 +30,12 @@ export class Span {
   }
 }
 
+type Bytes = Pick<Span, 'source' | 'start' | 'length'>;
+
 export const EMPTY = new Span();
 
 /** Negative, zero or positive as `left` sorts before, with or after `right`, byte by byte. */
-export function compareSpans(left: Span, right: Span): number {
+export function compareSpans(left: Bytes, right: Bytes): number {
   const leftView = left.source.view;
   const rightView = right.source.view;
   const shared = Math.min(left.length, right.length);

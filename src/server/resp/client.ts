@@ -24,7 +24,7 @@ export const enum Subscription {
 /** What a connection has chosen and begun. */
 export class Client {
   readonly id: number;
-  /** Undefined for a `Runner`. */
+  /** Undefined in a replay. */
   readonly peer: SocketPeer | undefined;
   readonly createdAt: number;
   activeAt: number;
@@ -39,6 +39,8 @@ export class Client {
   transaction: Transaction | undefined = undefined;
   readonly watched = new Map<string, WatchedKey>();
   pending: Pending | undefined = undefined;
+  /** How often the log had been abandoned before its first write that is not yet confirmed, or -1. */
+  logLapses = -1;
   /** By `Subscription`. */
   readonly subscriptions: readonly Set<string>[] = [new Set(), new Set(), new Set()];
   subscriptionCount = 0;

@@ -36,6 +36,8 @@ export class Data {
   mayRetry = false;
   /** Whether the running command only reads, so that its lookups count as hits and misses. */
   isReading = false;
+  /** Overrides the eviction policy, as for a replay. */
+  pinsAll = false;
   hits = 0;
   misses = 0;
   /** Told when a list or a sorted set comes to exist. */
@@ -55,7 +57,7 @@ export class Data {
   }
 
   get evictable(): Evictable {
-    return EVICTABLE_BY_POLICY[this.#dials[Dial.Policy] | 0];
+    return this.pinsAll ? Evictable.None : EVICTABLE_BY_POLICY[this.#dials[Dial.Policy] | 0];
   }
 
   marksFor(expiresAt: number): Mark {

@@ -1,37 +1,47 @@
 import type { Region } from '../../core/region.js';
 import { Span } from '../../engine/collections/span.js';
 import type { Item } from '../../engine/item.js';
+import { Phrase } from '../../protocol/output.js';
 import { type Bytes, ReplyWriter } from '../../protocol/resp/reply.js';
 import type { Request } from '../../protocol/resp/request.js';
 import { Databases } from './job.js';
 
-/** Where one thread's writes go once they are applied: a log, a replica. */
-export interface Journal {
-  /** Asked before a client's write, or a transaction with one. An error, such as `READONLY ...`, refuses it. */
-  refusal(): string | undefined;
-  /**
-   * Takes one unit of `Effects`, to be replayed all or nothing, starting in `database`. The shards of its keys are
-   * locked, so units that share a key arrive in the order of their writes. `commands[0, length)` is not to be kept.
-   */
+/** What takes units of `Effects`. */
+export interface UnitTaker {
+  /** The commands start in `database`, and are to be replayed all or nothing. They are not to be kept. */
   record(database: number, commands: Region, length: number): void;
-  /** Replies to the writes recorded so far are about to leave this thread. No lock is held. */
-  beforeReplies(): void;
+  /** In place of a unit that was too large to be described. */
+  recordLoss(): void;
 }
 
 export type Part = string | number | bigint | Bytes;
 
+/** A little below what `ReplyWriter` refuses. */
+const MAX_UNIT_BYTES = 2 ** 30 - 2 ** 20;
+
+/** The commands' names and options as bulk strings, each encoded when it is first used. */
+const WORDS = new Map<string, Phrase>();
+const WORD_SLACK = 4;
+
 /**
  * What a command or a transaction changed, as RESP commands that make the same change whenever they are run: times are
  * absolute, and nothing is random, blocking or conditional on time. Each reads and writes one key only, its first
- * argument, so a shard can be replayed apart from the others. The exceptions are `SELECT` and `FLUSHDB`.
+ * argument, so a snapshot can keep or drop each apart. The exceptions are `SELECT` and `FLUSHDB`.
+ *
+ * The data file holds these, so every command that was ever recorded must keep its meaning.
  */
 export class Effects {
-  readonly writer = new ReplyWriter();
+  readonly #writer = new ReplyWriter();
   readonly #span = new Span();
   #firstDatabase = 0;
   #database = 0;
+  #isTooLarge = false;
 
-  /** `space` is the key's keyspace. A number is written so that it reads back exactly. */
+  get length(): number {
+    return this.#writer.output.length;
+  }
+
+  /** `space` is the key's keyspace. A string is one of a few fixed words. A number reads back exactly. */
   add(space: number, ...parts: Part[]): void {
     this.begin(space, parts.length);
     for (const part of parts) this.part(part);
@@ -39,16 +49,21 @@ export class Effects {
 
   /** Starts a command whose `count` parts follow one by one. */
   begin(space: number, count: number): void {
-    const database = space - Databases.FirstSpace;
-    if (this.writer.output.length === 0) this.#firstDatabase = database;
-    else if (database !== this.#database) this.writer.structure(['SELECT', `${database}`]);
-    this.#database = database;
-    this.writer.array(count);
+    this.#select(space);
+    this.#writer.array(count);
   }
 
   part(part: Part): void {
-    if (typeof part === 'object') this.writer.bulk(part);
-    else this.writer.text(`${part}`);
+    const writer = this.#writer;
+    if (typeof part === 'string') this.#word(part);
+    else if (typeof part === 'number') writer.double(part);
+    else if (typeof part === 'bigint') writer.text(`${part}`);
+    else if (this.length + part.length <= MAX_UNIT_BYTES) writer.bulk(part);
+    else {
+      // The change is made already, so it is too late to refuse it.
+      this.#isTooLarge = true;
+      writer.output.length = 0;
+    }
   }
 
   addRequest(space: number, request: Request): void {
@@ -58,11 +73,36 @@ export class Effects {
     }
   }
 
-  handTo(journal: Pick<Journal, 'record'>): void {
-    const { output } = this.writer;
-    if (output.length === 0) return;
-    journal.record(this.#firstDatabase, output.region, output.length);
+  /** Adds a command that is in RESP already. */
+  addEncoded(space: number, source: Region, start: number, end: number): void {
+    this.#select(space);
+    this.#writer.output.reserve(end - start);
+    this.#writer.output.copy(source, start, end - start);
+  }
+
+  handTo(taker: UnitTaker): void {
+    const { output } = this.#writer;
+    if (this.#isTooLarge) taker.recordLoss();
+    else if (output.length > 0) taker.record(this.#firstDatabase, output.region, output.length);
+    this.#isTooLarge = false;
     output.clear();
+  }
+
+  #select(space: number): void {
+    const database = space - Databases.FirstSpace;
+    if (this.length === 0) this.#firstDatabase = database;
+    else if (database !== this.#database) this.#writer.structure(['SELECT', `${database}`]);
+    this.#database = database;
+  }
+
+  #word(word: string): void {
+    let phrase = WORDS.get(word);
+    if (phrase === undefined) {
+      phrase = new Phrase(`$${word.length}\r\n${word}\r\n`);
+      WORDS.set(word, phrase);
+    }
+    this.#writer.output.reserve(phrase.length + WORD_SLACK);
+    this.#writer.output.phrase(phrase);
   }
 }
 

@@ -51,7 +51,7 @@ export class Executor {
       this.#locks.lock();
     }
     try {
-      if ((flags & Flag.Writes) !== 0) this.#checkWritable(client);
+      this.#admit(client, flags);
       if (shard === undefined || this.#runtime.keeper.custody.hasHolds(shard)) this.#awaitReaders(job);
       this.#perform(job, shard);
     } catch (error) {
@@ -77,7 +77,7 @@ export class Executor {
     const { client, reply, mayWait } = call;
     this.#lockAll(client, jobs);
     if (!this.#runtime.watches.areUnchanged(client)) return false;
-    if (jobs.some(({ command }) => (command.flags & Flag.Writes) !== 0)) this.#checkWritable(client);
+    for (const job of jobs) this.#admit(client, job.command.flags);
     for (const job of jobs) this.#awaitReaders(job);
     for (const job of jobs) this.#foreseeGrowth(job);
     call.room.secure();
@@ -166,8 +166,8 @@ export class Executor {
     for (const key of keys.slice(0, 2)) this.#call.room.needPlain(key, bytes);
   }
 
-  #checkWritable(client: Client): void {
-    const refusal = client.peer === undefined ? undefined : this.#runtime.recorder.journal?.refusal();
+  #admit(client: Client, flags: number): void {
+    const refusal = this.#runtime.recorder.journal?.refusal(client, flags);
     if (refusal !== undefined) fail(refusal);
   }
 

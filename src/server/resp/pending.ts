@@ -131,7 +131,7 @@ export class Pending {
     // Not at once: this may be the middle of another connection's turn, whose buffers the next command would use.
     process.nextTick(() => {
       this.#client.pending = undefined;
-      runtime.recorder.journal?.beforeReplies();
+      runtime.recorder.journal?.beforeReplies(this.#client);
       this.#resume(reply);
       runtime.channels.flushSoon(this.#client);
     });

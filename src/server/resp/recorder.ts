@@ -1,6 +1,7 @@
 import type { Item } from '../../engine/item.js';
 import type { Shard } from '../../engine/shard.js';
-import { Effects, type Journal, keyOf, type Part } from './effects.js';
+import type { Journal } from '../journal/journal.js';
+import { Effects, keyOf, type Part } from './effects.js';
 import type { LockSet } from './locks.js';
 
 /** The one way from applied writes to the journal. Without a journal, nothing is recorded. */

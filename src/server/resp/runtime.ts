@@ -8,6 +8,7 @@ import { ReplyWriter } from '../../protocol/resp/reply.js';
 import { Accounts } from '../accounts.js';
 import { Counter, type Counters } from '../counters.js';
 import type { Inquiries } from '../inquiries.js';
+import { Durability } from '../journal/durability.js';
 import type { ServerSettings } from '../settings.js';
 import { Channels } from './channels.js';
 import type { Client } from './client.js';
@@ -52,6 +53,7 @@ export class Runtime {
   readonly roster: Roster;
   readonly slowLog: SlowLog;
   readonly executor: Executor;
+  readonly durability: Durability;
 
   constructor({ settings, shared, engine, counters, inquiries }: RuntimeParts) {
     this.settings = settings;
@@ -71,6 +73,7 @@ export class Runtime {
     this.roster = new Roster(engine, inquiries);
     this.slowLog = new SlowLog(engine, shared);
     this.executor = new Executor(this);
+    this.durability = new Durability(this, shared.journal, inquiries);
 
     this.data.onArrival = (key, type) => this.waiters.arrived(key, type);
     this.keeper.onFieldExpired = (shard, item, name) => {

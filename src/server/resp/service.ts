@@ -64,7 +64,7 @@ export class RespService {
       for (; mayContinue && done < count; done++) {
         this.#answer(client, this.#jobs[done]);
         waiters.serveReady();
-        if (this.#reply.output.length >= Traffic.SendBytes) this.#beforeReplies();
+        if (this.#reply.output.length >= Traffic.SendBytes) this.#beforeReplies(client);
         mayContinue = peer.mayContinue();
       }
       at = this.#ends[done - 1];
@@ -73,12 +73,12 @@ export class RespService {
       counters.add(Counter.Commands, done);
     }
     if (input.bytes.length > Traffic.ReadBytes) for (const { request } of this.#jobs) request.release();
-    this.#beforeReplies();
+    this.#beforeReplies(client);
     return at;
   }
 
-  #beforeReplies(): void {
-    this.runtime.recorder.journal?.beforeReplies();
+  #beforeReplies(client: Client): void {
+    this.runtime.recorder.journal?.beforeReplies(client);
     this.runtime.channels.sendOn();
   }
 

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Custody } from '../../engine/collections/custody.js';
 import type { EngineMemory } from '../../engine/memory.js';
+import { type JournalMemory, type JournalSettings, shareJournal } from '../journal/state.js';
 
 /** Which of the keys written over RESP may be evicted. */
 export const enum Evictable {
@@ -23,6 +24,7 @@ export interface RespSettings {
   readonly policy: string;
   /** In capitals, and a subcommand as `CONFIG|SET`. */
   readonly disabledCommands: readonly string[];
+  readonly journal: JournalSettings;
 }
 
 /** The numbers that any thread may change while the server runs. */
@@ -59,6 +61,7 @@ export interface RespShared {
   readonly waiters: Int32Array;
   readonly removals: Int32Array;
   readonly custody: SharedArrayBuffer;
+  readonly journal: JournalMemory;
 }
 
 export function shareResp(settings: RespSettings, memory: EngineMemory): RespShared {
@@ -74,6 +77,7 @@ export function shareResp(settings: RespSettings, memory: EngineMemory): RespSha
     tallies: words(Tally.Count),
     waiters: words(HASH_SLOTS),
     removals: words(HASH_SLOTS),
+    journal: shareJournal(settings.journal),
     custody: Custody.allocate(memory.arenas.length * memory.shardsPerArena),
   };
 }

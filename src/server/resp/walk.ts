@@ -1,8 +1,10 @@
 import type { Engine } from '../../engine/engine.js';
 import { Tier } from '../../engine/hash-index.js';
-import { Item } from '../../engine/item.js';
+import { Item, Mark } from '../../engine/item.js';
+import { Keys } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import type { Slices } from './pending.js';
+import type { Runtime } from './runtime.js';
 
 /** About 600 items: some tens of microseconds under a lock. */
 const GROUPS_PER_SLICE = 64;
@@ -38,4 +40,11 @@ export function* walkItems(
       yield;
     }
   }
+}
+
+/** Makes every key follow the eviction policy. */
+export function pinByPolicy({ engine, data }: Runtime): Slices {
+  return walkItems(engine, engine.shards, (item, shard) => {
+    if (item.space !== Keys.CacheSpace) shard.setPinned(item, data.marksFor(item.expiresAt) === Mark.Pinned);
+  });
 }

@@ -24,6 +24,7 @@ const enum Stall {
   Deferred = 1 << 2,
   AwaitingRoom = 1 << 3,
   Ended = 1 << 4,
+  Held = 1 << 5,
 }
 
 /** What the connections of one thread share. */
@@ -48,6 +49,8 @@ export class Connection implements SocketPeer, Holder {
   readonly #session: Session;
   readonly #backlog: Backlog;
   #stalls: number = Stall.None;
+  /** Replies that may not leave yet. */
+  #held: Backlog | undefined;
   #bytesToSkip = 0;
   #unsentBytes = 0;
   #sendsThisTurn = 0;
@@ -122,6 +125,26 @@ export class Connection implements SocketPeer, Holder {
       if (this.#socket.destroyed) return;
     }
     this.#resume(Stall.Deferred);
+  }
+
+  get unsentBytes(): number {
+    return this.#unsentBytes;
+  }
+
+  get isClosed(): boolean {
+    return this.#socket.destroyed;
+  }
+
+  hold(): () => void {
+    const held = new Backlog(this.#host.pool);
+    this.#held = held;
+    this.#stalls |= Stall.Held;
+    return () => {
+      this.#held = undefined;
+      if (held.region !== undefined) this.#send(held.region, held.end);
+      held.clear();
+      this.#resume(Stall.Held);
+    };
   }
 
   flush(): void {
@@ -204,6 +227,10 @@ export class Connection implements SocketPeer, Holder {
   /** What the kernel does not take at once is copied, so `source` is free again afterwards. */
   #send(source: Region, length: number): void {
     if (this.#socket.destroyed) return;
+    if (this.#held !== undefined) {
+      this.#held.append(source, 0, length);
+      return;
+    }
     const { pool } = this.#host;
     this.#host.countWritten(length);
     const sent = this.#unsentBytes === 0 && this.#descriptor >= 0 ? this.#writeNow(source, length) : 0;

@@ -39,6 +39,10 @@ export interface Peer {
 export interface SocketPeer extends Peer {
   /** Each as `host:port`. */
   readonly addresses: { readonly local: string; readonly remote: string };
+  readonly unsentBytes: number;
+  readonly isClosed: boolean;
+  /** Keeps back all replies and later requests until the returned function is called, outside any `serve`. */
+  hold(): () => void;
   /** Closes the connection now, whatever is unsent. */
   abort(): void;
 }

@@ -80,8 +80,15 @@ function apply(call: Call, operation: Operation): bigint | undefined {
   if (next === undefined) return undefined;
   const changed = whole ^ ((raw ^ BigInt.asUintN(bits, next)) << shift);
   const bytes = Buffer.from(changed.toString(16).padStart(length * 2, '0'), 'hex');
-  if (changed !== whole) strings.write(call.key(), start, Span.of(bytes));
+  if (changed !== whole) write(call, start, Span.of(bytes));
   return verb === 'SET' ? old : next;
+}
+
+/** Recorded by its outcome, which needs none of the bits around it. */
+function write(call: Call, offset: number, bytes: Span): void {
+  const key = call.key();
+  call.data.strings.write(key, offset, bytes);
+  call.effects?.add(key.space, 'SETRANGE', key, offset, bytes);
 }
 
 function run(call: Call, mayWrite: boolean): void {
@@ -89,7 +96,7 @@ function run(call: Call, mayWrite: boolean): void {
   const operations = operationsOf(call);
   const end = endOf(operations);
   if (end > 0 && !mayWrite) fail('ERR BITFIELD_RO only supports the GET subcommand');
-  if (strings.length(call.key()) < end) strings.write(call.key(), end - 1, Span.of('\0'));
+  if (strings.length(call.key()) < end) write(call, end - 1, Span.of('\0'));
   call.reply.array(operations.length);
   for (const operation of operations) {
     const result = apply(call, operation);

@@ -57,7 +57,7 @@ function hello(call: Call): void {
     proto,
     id: client.id,
     mode: 'standalone',
-    role: 'master',
+    role: call.runtime.durability.journal.isFollowing ? 'replica' : 'master',
     modules: [],
   });
 }

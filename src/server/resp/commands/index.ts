@@ -1,3 +1,5 @@
+import { PERSISTENCE_COMMANDS } from '../../persistence/commands.js';
+import { REPLICATION_COMMANDS } from '../../replication/commands.js';
 import type { Command } from '../command.js';
 import { SET_ALGEBRA_COMMANDS, SORTED_ALGEBRA_COMMANDS } from './algebra.js';
 import { BITMAP_COMMANDS } from './bitmaps.js';
@@ -33,6 +35,8 @@ export const COMMAND_GROUPS: Readonly<Record<string, readonly Command[]>> = {
   'Pub/sub': PUBSUB_COMMANDS,
   Transactions: TRANSACTION_COMMANDS,
   Connection: CONNECTION_COMMANDS,
+  Persistence: PERSISTENCE_COMMANDS,
+  Replication: REPLICATION_COMMANDS,
   Server: [...SERVER_COMMANDS, ...INTROSPECTION_COMMANDS],
 };
 
@@ -53,6 +57,7 @@ export const UNSUPPORTED: Readonly<Record<string, readonly string[]>> = {
       ' ',
     ),
   'cluster mode': 'CLUSTER ASKING READONLY READWRITE'.split(' '),
+  "Redis's replication": 'FAILOVER PSYNC REPLCONF SYNC WAIT WAITAOF'.split(' '),
   "Redis's RDB format": 'DUMP RESTORE MIGRATE'.split(' '),
   'client-side tracking': 'CLIENT|TRACKING CLIENT|CACHING CLIENT|TRACKINGINFO CLIENT|GETREDIR'.split(' '),
   'this command': 'ACL DEBUG LATENCY LCS MODULE MONITOR SHUTDOWN SWAPDB'.split(' '),

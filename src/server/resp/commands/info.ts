@@ -1,5 +1,7 @@
 import { Size } from '../../../engine/arena.js';
 import { Counter } from '../../counters.js';
+import { persistenceInfo } from '../../persistence/commands.js';
+import { replicationInfo } from '../../replication/info.js';
 import type { Call } from '../call.js';
 import { Subscription } from '../client.js';
 import { Databases } from '../job.js';
@@ -61,7 +63,7 @@ const SECTIONS: Readonly<Record<string, (call: Call) => InfoFields>> = {
       maxmemory_policy: policyOf(call),
     };
   },
-  Persistence: () => ({ loading: 0, aof_enabled: 0 }),
+  Persistence: ({ runtime }) => persistenceInfo(runtime.durability.journal),
   Stats: ({ runtime: { counters, channels } }) => ({
     total_connections_received: counters.total(Counter.Connections),
     total_commands_processed: counters.total(Counter.Commands),
@@ -78,12 +80,7 @@ const SECTIONS: Readonly<Record<string, (call: Call) => InfoFields>> = {
     pubsub_patterns: channels.audiences(Subscription.Pattern).size,
     rounded_scores: counters.total(Counter.RoundedScores),
   }),
-  Replication: ({ runtime: { shared } }) => ({
-    role: 'master',
-    connected_slaves: 0,
-    master_replid: shared.runId,
-    master_replid2: '0'.repeat(shared.runId.length),
-  }),
+  Replication: ({ runtime }) => replicationInfo(runtime.durability.journal),
   CPU: () => ({ used_cpu_sys: process.cpuUsage().system / 1e6, used_cpu_user: process.cpuUsage().user / 1e6 }),
   Cluster: () => ({ cluster_enabled: 0 }),
   Keyspace: keyspace,

@@ -1,6 +1,4 @@
 import { Span } from '../../../engine/collections/span.js';
-import { Mark } from '../../../engine/item.js';
-import { Keys } from '../../../engine/key.js';
 import type { ReplyWriter } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { MAX_UNREAD_BYTES } from '../channels.js';
@@ -12,7 +10,7 @@ import type { Slices } from '../pending.js';
 import type { Runtime } from '../runtime.js';
 import { Dial, POLICIES } from '../shared.js';
 import { MAX_STRING_BYTES } from '../strings.js';
-import { walkItems } from '../walk.js';
+import { pinByPolicy } from '../walk.js';
 import { info, policyOf, portOf } from './info.js';
 
 /** The parameters that CONFIG SET may change, with the least and the most of each number. */
@@ -24,6 +22,7 @@ const SETTABLE = new Map<string, readonly [Dial, number, number]>([
 
 function parametersOf(call: Call): Record<string, string | number> {
   const { engine, shared } = call.runtime;
+  const { persistence, backlogBytes } = shared.settings.journal;
   return {
     port: portOf(call.client.peer?.addresses.local),
     databases: Databases.Count,
@@ -37,7 +36,9 @@ function parametersOf(call: Call): Record<string, string | number> {
     'cluster-enabled': 'no',
     timeout: 0,
     save: '',
-    appendonly: 'no',
+    appendonly: persistence ? 'yes' : 'no',
+    appendfsync: persistence?.syncsEveryWrite ? 'always' : 'everysec',
+    'repl-backlog-size': backlogBytes,
   };
 }
 
@@ -67,11 +68,10 @@ function settingAt(call: Call, index: number): readonly [Dial, number] {
 }
 
 /** The reply waits until every key follows the new policy. */
-function* applyPolicy({ engine, data }: Runtime, reply: ReplyWriter): Slices {
+function* applyPolicy(runtime: Runtime, reply: ReplyWriter): Slices {
   yield;
-  yield* walkItems(engine, engine.shards, (item, shard) => {
-    if (item.space !== Keys.CacheSpace) shard.setPinned(item, data.marksFor(item.expiresAt) === Mark.Pinned);
-  });
+  // A replica evicts only what its primary does, and applies its own policy when it is promoted.
+  if (!runtime.durability.journal.isFollowing) yield* pinByPolicy(runtime);
   reply.ok();
 }
 

@@ -2,6 +2,7 @@ import type { SortedSet } from '../../../engine/collections/sorted-set.js';
 import type { Span } from '../../../engine/collections/span.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, type Handler, ONE_KEY, TWO_KEYS } from '../command.js';
+import { describeRemoval } from '../describe.js';
 import { fail, Problem } from '../errors.js';
 import { floatOf } from '../numbers.js';
 import { type Scored, storeMembers } from './algebra.js';
@@ -147,12 +148,14 @@ function removeRange(by: By): Handler {
     call.reply.integer(count);
     if (set === undefined || count === 0) return;
     const key = call.key();
-    if (count === set.size) call.data.delete(key);
-    else {
+    if (count === set.size) {
+      call.data.delete(key);
+      call.recordValue(key);
+    } else {
+      describeRemoval(key, set.tree, from, count, call.effects);
       set.removeRange(from, count);
       call.data.changed(key);
     }
-    call.effects?.add(key.space, 'ZREMRANGEBYRANK', key, from, from + count - 1);
   };
 }
 

@@ -4,6 +4,7 @@ import type { Key } from '../../../engine/key.js';
 import { Counter } from '../../counters.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, type Handler, keysAt, keysCountedAt, ONE_KEY } from '../command.js';
+import { describeRemoval } from '../describe.js';
 import { fail, Problem } from '../errors.js';
 import { floatOf, wasRounded } from '../numbers.js';
 import { beginMultiPop, firstPresent, timeoutAt } from './blocking.js';
@@ -75,6 +76,8 @@ function addWith(call: Call, presets: Option): void {
     if (wasRounded(call.number(index), given) || (options & Option.Increment && lostDigits(old, given, score))) {
       call.runtime.counters.add(Counter.RoundedScores);
     }
+    // A plain ZADD is its own effect. Any other is recorded by its outcome, which needs no earlier score.
+    if (options !== Option.None && score !== old) call.effects?.add(key.space, 'ZADD', key, score, name);
     if (Number.isNaN(old)) {
       set.add(name, score);
       added++;
@@ -136,9 +139,10 @@ function popFrom(call: Call, key: Key, fromEnd: boolean, count: number, write: E
   if (count === 0) return;
   const set = call.data.sortedSet(key) as SortedSet;
   writeEntries(call.reply, set.tree, fromEnd ? set.size - 1 : 0, count, fromEnd ? -1 : 1, write);
-  set.removeRange(fromEnd ? set.size - count : 0, count);
+  const from = fromEnd ? set.size - count : 0;
+  describeRemoval(key, set.tree, from, count, call.effects);
+  set.removeRange(from, count);
   call.data.changed(key);
-  call.effects?.add(key.space, fromEnd ? 'ZPOPMAX' : 'ZPOPMIN', key, count);
 }
 
 function pop(fromEnd: boolean): Handler {

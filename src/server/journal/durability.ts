@@ -1,0 +1,68 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { messageOf } from '../../core/errors.js';
+import type { Inquiries } from '../inquiries.js';
+import type { Feed } from '../replication/feed.js';
+import type { Client } from '../resp/client.js';
+import type { Runtime } from '../resp/runtime.js';
+import type { ServerSettings } from '../settings.js';
+import { Journal } from './journal.js';
+import type { Address, JournalMemory } from './state.js';
+import { Steward } from './steward.js';
+
+/** What any thread can ask of the steward. */
+export type Order = 'save' | 'promote' | 'headroom' | Address;
+
+/** One thread's part in persistence and replication. Until either is used, writes do not pass through it. */
+export class Durability {
+  readonly journal: Journal;
+  /** The replicas that this thread serves. */
+  readonly feeds = new WeakMap<Client, Feed>();
+  /** Resolves once every thread hands its writes to the journal. */
+  readonly startRecording: () => Promise<unknown>;
+  readonly #runtime: Runtime;
+  readonly #send: (order: Order) => Promise<(string | undefined)[]>;
+  #steward: Steward | undefined;
+
+  constructor(runtime: Runtime, memory: JournalMemory, inquiries: Inquiries) {
+    const journal = new Journal(memory, runtime.engine.memory);
+    this.journal = journal;
+    this.#runtime = runtime;
+    this.startRecording = inquiries.define('record', () => {
+      runtime.recorder.journal = journal;
+    });
+    this.#send = inquiries.define('order', (order: Order) => this.#carryOut(order).then(() => undefined, messageOf));
+    runtime.engine.keepsExpired = () => journal.isFollowing;
+  }
+
+  /** On the main thread, once every thread is prepared and before any listens. */
+  async open({ endpoints, tls }: ServerSettings): Promise<void> {
+    const { persistence, replication } = this.journal.memory.settings;
+    const port = endpoints.find(({ protocol }) => protocol === 'resp')?.port ?? 0;
+    this.#steward = new Steward(this.#runtime, this.journal, { port, tls });
+    if (persistence === undefined && replication.primary === undefined) return;
+    await this.startRecording();
+    await this.#steward.open();
+  }
+
+  /** On the main thread, once every thread has stopped serving. */
+  async close(): Promise<void> {
+    await this.#steward?.close();
+  }
+
+  /** Resolves once the order is carried out, or else with the reason why not. */
+  async order(order: Order): Promise<string | undefined> {
+    if (typeof order === 'object') await this.startRecording();
+    return (await this.#send(order)).find((problem) => problem !== undefined);
+  }
+
+  async #carryOut(order: Order): Promise<void> {
+    const steward = this.#steward;
+    if (steward === undefined) return;
+    if (order === 'save') return steward.folder?.save();
+    // The order may come from a command on this very thread, which must end first.
+    await nextTurn();
+    if (order === 'promote') await steward.promote();
+    else if (order === 'headroom') await steward.leaveHeadroom();
+    else steward.follow(order, true);
+  }
+}

@@ -1,0 +1,88 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { DataFolder } from '../persistence/data-folder.js';
+import { type Identity, Link } from '../replication/link.js';
+import { Mirror } from '../replication/mirror.js';
+import type { Runtime } from '../resp/runtime.js';
+import { Evictable } from '../resp/shared.js';
+import { pinByPolicy } from '../resp/walk.js';
+import { Headroom } from './headroom.js';
+import type { Journal } from './journal.js';
+import { type Address, newId, Word } from './state.js';
+
+/** What a server has one of, on its main thread: the data folder, the link to a primary, and the choice of role. */
+export class Steward {
+  readonly folder: DataFolder | undefined;
+  readonly #runtime: Runtime;
+  readonly #journal: Journal;
+  readonly #identity: Identity;
+  readonly #headroom: Headroom;
+  #mirror: Mirror | undefined;
+  #link: Link | undefined;
+
+  constructor(runtime: Runtime, journal: Journal, identity: Identity) {
+    const { persistence } = journal.memory.settings;
+    this.folder = persistence && new DataFolder(runtime, journal, persistence);
+    this.#runtime = runtime;
+    this.#journal = journal;
+    this.#identity = identity;
+    this.#headroom = new Headroom(runtime.engine);
+  }
+
+  /** Call it once every thread is recording, and before any listens. */
+  async open(): Promise<void> {
+    const { primary } = this.#journal.memory.settings.replication;
+    this.#setFollowing(true);
+    await this.folder?.open();
+    if (primary !== undefined) this.follow(primary, false);
+    else await this.#lead();
+  }
+
+  async close(): Promise<void> {
+    this.#link?.close();
+    await this.folder?.close();
+  }
+
+  /** A primary's replicas must have room for all that it holds. */
+  async leaveHeadroom(): Promise<void> {
+    if (!this.#journal.isFollowing) await this.#headroom.take();
+  }
+
+  /** Every thread must be recording. */
+  follow(primary: Address, takesAnyLineage: boolean): void {
+    this.#link?.close();
+    this.#setFollowing(true);
+    this.#headroom.giveBack();
+    this.#mirror ??= new Mirror(this.#runtime, this.#journal);
+    this.#mirror.takesAnyLineage = takesAnyLineage;
+    this.#link = new Link(this.#journal, this.#mirror, this.#identity, primary);
+  }
+
+  async promote(): Promise<void> {
+    const { facts, backlog } = this.#journal;
+    if (this.#link === undefined) return;
+    if (this.#mirror?.isIncomplete) throw new Error("this replica holds only part of its primary's data");
+    this.#link.close();
+    this.#link = undefined;
+    facts.update(({ history }) => ({ link: null, history: newId(), former: { history, until: backlog.head } }));
+    await this.#lead();
+    await this.folder?.catchUp();
+  }
+
+  async #lead(): Promise<void> {
+    const runtime = this.#runtime;
+    this.#setFollowing(false);
+    // All that was replayed is pinned.
+    if (runtime.data.evictable !== Evictable.None) for (const _ of pinByPolicy(runtime)) await nextTurn();
+    await this.leaveHeadroom();
+  }
+
+  /** With every shard locked, so that no write is half way. */
+  #setFollowing(isFollowing: boolean): void {
+    const { engine } = this.#runtime;
+    engine.withLocks(engine.shards, () => {
+      Atomics.store(this.#journal.memory.words, Word.IsFollowing, Number(isFollowing));
+      // The sweep has passed over what expired while it was for another to say so.
+      if (!isFollowing) for (const shard of engine.shards) shard.schedule.noteEverythingDue();
+    });
+  }
+}

@@ -1,0 +1,161 @@
+import { afterEach, expect, it, vi } from 'vitest';
+import { Follower } from '../../src/server/journal/follower.js';
+import { RecordReader } from '../../src/server/journal/records.js';
+import { Replayer } from '../../src/server/journal/replayer.js';
+import { Snapshot } from '../../src/server/journal/snapshot.js';
+import { MB, SCALE } from '../engine/support.js';
+import type { Argument } from '../resp/client.js';
+import { contentsOf } from '../resp/contents.js';
+import { ALL_FORMS, commandMaker, formsOf } from '../resp/generator.js';
+import { openRuntime } from '../resp/in-process.js';
+import { range } from './support.js';
+
+afterEach(() => vi.restoreAllMocks());
+
+/** Its clock stands still, wherever a snapshot or a replay has put it meanwhile. */
+function open(shardsPerArena: number) {
+  const server = openRuntime(32 * MB, 'noeviction', { arenas: 1, shardsPerArena });
+  server.engine.tick = () => {
+    server.engine.now = 60_000;
+  };
+  server.engine.tick();
+  server.runtime.recorder.journal = server.runtime.durability.journal;
+  return server;
+}
+
+type Server = ReturnType<typeof open>;
+
+/** Takes a snapshot one step at a time, with `between` run after each, and loads it into another server. */
+function copyWhile(primary: Server, between: () => void) {
+  const copy = open(3);
+  const { backlog } = primary.runtime.durability.journal;
+  const [reader, replayer] = [new RecordReader(), new Replayer(copy.runtime)];
+  const snapshot = new Snapshot(primary.runtime, new Follower(backlog, 0), (record) => {
+    for (reader.push(Buffer.concat(record)); reader.next(); ) replayer.load(reader.region, reader.start, reader.end);
+    return true;
+  });
+  let clock = performance.now();
+  const time = vi.spyOn(performance, 'now').mockImplementation(() => (clock += 5));
+  let steps = 0;
+  for (; !snapshot.advance(); steps++) {
+    between();
+    expect(steps).toBeLessThan(400);
+  }
+  time.mockRestore();
+  return { copy, steps };
+}
+
+const MEMBERS = 4000;
+
+function fillLarge({ call }: Server, types: string) {
+  const members = range(MEMBERS, (number) => `m${number}`);
+  const padded = (member: string) => member.padEnd(60, '.');
+  const fills: Record<string, (key: string) => Argument[][]> = {
+    l: (key) => [['RPUSH', key, ...members.flatMap((member) => [member, padded(member)])]],
+    t: (key) => [['SADD', key, ...members.flatMap((member) => [member, padded(member)])]],
+    z: (key) => [['ZADD', key, ...members.flatMap((member, n) => [n % 700, member, n, padded(member)])]],
+    h: (key) => [
+      ['HSET', key, ...members.flatMap((member, n) => [member, n % 2 ? n + 0.5 : padded(member).repeat(2)])],
+      ['HPEXPIRE', key, 1e9, 'FIELDS', 500, ...members.slice(0, 500)],
+    ],
+    s: (key) => [
+      ['SET', key, 'a'],
+      ['APPEND', key, members.join('').repeat(9)],
+      ['SETBIT', key, 4e6, 1],
+    ],
+  };
+  for (const type of types) {
+    for (const key of range(3, (number) => `${type}${number}`))
+      for (const command of fills[type](key)) call(...command);
+    call('PEXPIRE', `${type}1`, 1e9);
+  }
+}
+
+const IN_PLACE: Record<string, string> = {
+  l: `LPUSH $l ($digit)*; RPUSH $l $m; LPUSHX $l $m; RPUSHX $l $m; LPOP $l [$count]; RPOP $l [$count]; LSET $l $index $value
+      LMOVE $l $l LEFT|RIGHT LEFT|RIGHT; LTRIM $l $digit -3`,
+  t: 'SADD $t $m $unique; SREM $t ($m)*; SPOP $t $count; SMOVE $t $t $m',
+  z: `ZADD $z $score $m; ZADD $z [NX|XX] [GT|LT] $score $m $score $m; ZINCRBY $z $small $m; ZREM $z $m; ZPOPMIN $z $count
+      ZPOPMAX $z $count; ZREMRANGEBYRANK $z $digit $count; ZADD $z XX INCR $small $m`,
+  h: `HSET $h $m $value; HSETNX $h $m $value; HDEL $h $m $m; HINCRBY $h $m $small; HINCRBYFLOAT $h $m 0.5; HMSET $h $m $int
+      HEXPIREAT $h $at FIELDS <$m>; HPERSIST $h FIELDS <$m>; HSETEX $h KEEPTTL FIELDS <$m $value>`,
+  s: 'APPEND $s $value; SETRANGE $s 7|100000|300000 $value; SETBIT $s $offset 0|1; BITFIELD $s INCRBY i64 $offset $small',
+};
+
+it.each(Object.keys(IN_PLACE))('copies large values of type %s in pieces while they change', async (type) => {
+  for (let seed = 1; seed <= SCALE; seed++) {
+    const primary = open(2);
+    fillLarge(primary, type);
+    const forms = formsOf(`${IN_PLACE[type]}; PEXPIRE $${type} $ttl; PERSIST $${type}`);
+    const { next } = commandMaker(
+      seed,
+      forms.map((form) => form.trim()),
+      MEMBERS,
+    );
+    const replies: unknown[] = [];
+    const { copy, steps } = copyWhile(primary, () => replies.push(...range(25, () => primary.call(...next()))));
+    expect(steps).toBeGreaterThan(30);
+    expect(replies.filter((reply) => `${reply}`.startsWith('-TRYAGAIN'))).toEqual([]);
+    expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+  }
+});
+
+it('ends on a large list that is changed in its middle all the time, by making its writers wait', async () => {
+  const primary = open(1);
+  fillLarge(primary, 'l');
+  let now = 60_000;
+  primary.engine.tick = () => {
+    primary.engine.now = now++;
+  };
+  const replies = new Set<string>();
+  const { copy } = copyWhile(primary, () => {
+    for (const key of ['l0', 'l1', 'l2'])
+      replies.add(`${primary.call('LINSERT', key, 'AFTER', 'm9', 'x')}`.slice(0, 9));
+  });
+  expect(replies).toContain('-TRYAGAIN');
+  expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+  expect(primary.call('LPOP', 'l0')).toBe('m0');
+});
+
+it('gives the state at its end, whatever commands and transactions run meanwhile', async () => {
+  for (let seed = 1; seed <= 3 * SCALE; seed++) {
+    const primary = open(2);
+    fillLarge(primary, 'ltzhs');
+    primary.call('MSET', ...range(6000, (number) => `k${number >> 1}`));
+    const { next, below } = commandMaker(
+      seed,
+      ALL_FORMS.filter((form) => !/WATCH|DISCARD|^(SORT|KEYS)/.test(form)),
+      200,
+    );
+    const { copy } = copyWhile(primary, () => {
+      primary.together([next(), ['RENAME', `k${below(3000)}`, `k${below(3000)}`], ['APPEND', `k${below(3000)}`, '+']]);
+      for (let left = 5; left > 0; left--) primary.call(...next());
+      if (seed % 3 === 0 && below(40) === 0) primary.call('FLUSHDB');
+    });
+    expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+  }
+});
+
+it('follows a burst and a value that are larger than the backlog', async () => {
+  const primary = open(2);
+  let round = 0;
+  const { copy } = copyWhile(primary, () => {
+    if (round++ % 7 !== 0) return;
+    primary.call('SET', `huge${round}`, 'h'.repeat(1.5 * MB));
+    for (const number of range(30, Number)) primary.call('SET', `k${number}`, `${round}`.repeat(40_000));
+  });
+  expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+});
+
+it('keeps the gaps of a bitmap that is longer than the memory limit', () => {
+  const primary = open(1);
+  primary.call('SETBIT', 'sparse', 8 * 100 * MB, 1);
+  const { copy } = copyWhile(primary, () => {});
+  expect([copy.call('STRLEN', 'sparse'), copy.call('GETBIT', 'sparse', 8 * 100 * MB)]).toEqual([100 * MB + 1, 1]);
+});
+
+it('gives up once it is too far behind, so that it holds no more memory', () => {
+  const primary = open(1);
+  const flood = () => range(40, () => primary.call('SET', 'k', 'v'.repeat(MB)));
+  expect(() => copyWhile(primary, flood)).toThrow('could not keep up');
+});
