@@ -1,4 +1,3 @@
-import { OutOfMemory } from '../journal/replayer.js';
 import { readFileSync } from 'node:fs';
 import { connect, isIP, type Socket } from 'node:net';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
@@ -8,6 +7,7 @@ import { ReplyWriter } from '../../protocol/resp/reply.js';
 import type { TlsSettings } from '../../transport/inbound/tls.js';
 import type { Journal } from '../journal/journal.js';
 import { FORMAT_VERSION, Kind, RecordReader } from '../journal/records.js';
+import { OutOfMemory } from '../journal/replayer.js';
 import { type Address, type Lag, type LinkFacts, LONGEST_PROBLEM } from '../journal/state.js';
 import { tell } from '../storage.js';
 import { type Position, Timing } from './feed.js';
