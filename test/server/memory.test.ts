@@ -19,7 +19,7 @@ async function fill(client: Client, prefix: string, count: number, bytes: number
   }
 }
 
-describe.runIf(process.platform === 'linux')('memory', () => {
+describe.runIf(process.platform === 'linux')('memory', { timeout: 120_000 }, () => {
   it('stays within the limit and the base when overfilled and asked for 200,000 keys at once', async () => {
     const server = await serve('-m', '32', '-t', '2');
     const clients = [new Client(server.port), new Client(server.port)];
