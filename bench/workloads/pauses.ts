@@ -1,3 +1,4 @@
+import { closeSync, openSync, readSync } from 'node:fs';
 import { startMemlease } from '../../test/support/servers.js';
 import { printTable } from '../support/table.js';
 import { BatchClient } from './client.js';
@@ -7,35 +8,57 @@ const VALUE = 'v'.repeat(20);
 /** What an item with a key and a value of 20 B takes, with an expiry and its part of the index. */
 const ITEM_BYTES = 70;
 const LARGE = `ms large# ${2 ** 20} q\r\n${'v'.repeat(2 ** 20)}\r\n`;
+const LIMIT_MS = 10;
 
-/** Times round trips on one connection. Each includes the work of its own requests, and any pause of the client. */
+/**
+ * Times round trips on one connection, by the clock and by the CPU time of the serving thread. The second leaves out
+ * pauses of the client, and time that the system gave to other programs. Linux only.
+ */
 class Stopwatch {
-  readonly rows: (string | number)[][] = [];
-  readonly #client: BatchClient;
+  readonly rows: string[][] = [];
+  readonly client: BatchClient;
+  readonly #schedule: number;
+  readonly #text = Buffer.alloc(64);
 
-  constructor(client: BatchClient) {
-    this.#client = client;
+  constructor(client: BatchClient, pid: number) {
+    this.client = client;
+    this.#schedule = openSync(`/proc/${pid}/task/${pid}/schedstat`, 'r');
   }
 
   async time(name: string, batches: Iterable<string> | AsyncIterable<string>): Promise<void> {
-    const times: number[] = [];
+    const [waits, works]: number[][] = [[], []];
+    let worked = this.#cpuMs();
     for await (const batch of batches) {
       const startedAt = performance.now();
-      const replies = await this.#client.ask(batch);
-      times.push(performance.now() - startedAt);
+      const replies = await this.client.ask(batch);
+      waits.push(performance.now() - startedAt);
+      const before = worked;
+      worked = this.#cpuMs();
+      works.push(worked - before);
       if (replies.includes('ERROR')) throw new Error(replies);
     }
-    const sorted = Float64Array.from(times).sort();
-    const quantiles = [0.5, 0.999, 1].map((share) => sorted[Math.ceil(share * sorted.length) - 1].toFixed(2));
-    this.rows.push([name, sorted.length, ...quantiles, sorted.filter((ms) => ms > 10).length]);
+    this.rows.push([name, `${waits.length}`, ...summaryOf(waits), ...summaryOf(works).slice(1)]);
+  }
+
+  close(): void {
+    this.client.close();
+    closeSync(this.#schedule);
+  }
+
+  #cpuMs(): number {
+    const length = readSync(this.#schedule, this.#text, 0, this.#text.length, 0);
+    return Number.parseInt(this.#text.toString('latin1', 0, length), 10) / 1e6;
   }
 }
 
+function summaryOf(times: number[]): string[] {
+  const sorted = Float64Array.from(times).sort();
+  const over = sorted.filter((ms) => ms > LIMIT_MS).length;
+  return [sorted[sorted.length >> 1].toFixed(2), sorted[sorted.length - 1].toFixed(1), `${over}`];
+}
+
 function* sets(first: number, count: number, ttl: number): Generator<string> {
-  const tails = Array.from(
-    { length: BATCH },
-    (_, index) => `${`${index}`.padStart(3, '0')} 20 q T${ttl}\r\n${VALUE}\r\n`,
-  );
+  const tails = Array.from({ length: BATCH }, (_, index) => `${100 + index} 20 q T${ttl}\r\n${VALUE}\r\n`);
   for (let batch = first / BATCH; batch < (first + count) / BATCH; batch++) {
     const head = `ms ${`${batch}`.padStart(17, 'k')}`;
     yield head + tails.join(head);
@@ -46,29 +69,36 @@ async function* untilEmpty(client: BatchClient): AsyncGenerator<string> {
   while ((await client.stat('bytes')) > 0) yield* Array.from({ length: 2000 }, () => 'mg absent\r\n');
 }
 
-/** `npm run bench -- pauses [items]` */
-export async function run([items = '1e7']: string[]): Promise<void> {
-  const count = Number(items);
-  const server = await startMemlease({ args: ['-t', '1', '-m', `${Math.ceil((count * ITEM_BYTES) / 2 ** 20)}`] });
-  const client = await BatchClient.open(server.port);
-  const watch = new Stopwatch(client);
-  try {
-    const startedAt = performance.now();
+const SCENARIOS: Record<string, (watch: Stopwatch, count: number) => Promise<void>> = {
+  async writes(watch, count) {
     await watch.time('index growth', sets(0, count, 3600));
-    const fillSeconds = Math.ceil((performance.now() - startedAt) / 1000);
-    await watch.time('eviction', sets(count, count / 5, 3600));
-    console.log(`${await client.stat('curr_items')} items, written ${BATCH} to a round trip. Times are in ms.`);
-    await watch.time(
-      '1 MiB values, which take pages from small items',
-      Array.from({ length: 20 }, (_, index) => LARGE.replace('#', `${index}`)),
-    );
+    await watch.time('eviction', sets(count, count / 10, 3600));
+    const large = Array.from({ length: 20 }, (_, index) => LARGE.replace('#', `${index}`));
+    await watch.time('1 MiB values that take pages from small items', large);
     await watch.time('flush_all', ['flush_all\r\n']);
-    const expiry = Math.ceil(Date.now() / 1000 + 1.5 * fillSeconds);
-    await watch.time('writes after flush_all', sets(0, count, expiry));
-    await watch.time('gets while all items expire at once', untilEmpty(client));
-  } finally {
-    client.close();
+    await watch.time('writes after flush_all', sets(0, count / 10, 3600));
+  },
+  async expiry(watch, count) {
+    const expiry = Math.ceil(Date.now() / 1000 + count / 300_000);
+    for (const batch of sets(0, count, expiry)) await watch.client.ask(batch);
+    if (Date.now() > expiry * 1000) console.log('Some items expired before all were written.');
+    await new Promise((resolve) => setTimeout(resolve, Math.max(0, expiry * 1000 - Date.now() - 100)));
+    await watch.time('gets while all items expire at once', untilEmpty(watch.client));
+  },
+};
+
+/** `npm run bench -- pauses [items] [writes or expiry]` */
+export async function run([items = '1e7', only]: string[]): Promise<void> {
+  const rows: string[][] = [];
+  for (const [name, scenario] of Object.entries(SCENARIOS)) {
+    if (only !== undefined && only !== name) continue;
+    const server = await startMemlease({ args: ['-t', '1', '-m', `${Math.ceil((+items * ITEM_BYTES) / 2 ** 20)}`] });
+    const watch = new Stopwatch(await BatchClient.open(server.port), server.pid);
+    await scenario(watch, Number(items));
+    rows.push(...watch.rows);
+    watch.close();
     await server.stop();
   }
-  printTable(['', 'round trips', 'median', 'p99.9', 'longest', 'over 10 ms'], watch.rows);
+  console.log(`Round trips at ${items} items, in ms. Small sets go ${BATCH} at a time.`);
+  printTable(['', 'round trips', 'median', 'longest', 'over 10', 'most CPU', 'over 10'], rows);
 }

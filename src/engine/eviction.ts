@@ -9,8 +9,10 @@ const enum Field {
   Hands = 3,
   /** A moving mean of how long victims had been idle, or 0 before the first. */
   VictimIdleMs = Hands + 2,
-  /** And of their sizes. */
+  /** And of the sizes of those from probation. */
   VictimBytes,
+  /** A moving share of the keys that enter the cache which had a ghost. */
+  ReturnShare,
   Count,
 }
 
@@ -23,6 +25,9 @@ const VICTIMS_PER_SAMPLE = 4;
 const MAX_VICTIMS = 2 * VICTIMS_PER_SAMPLE;
 /** What an item takes beyond its own bytes, in the index and by rounding. */
 const OVERHEAD_BYTES = 10;
+/** Past either of these shares, the workload may have moved on from what is cached. */
+const MOSTLY_RETURNS = 0.75;
+const MOSTLY_UNREAD = 0.75;
 const SHARD_BYTES_PER_GHOST = 128;
 const GHOSTS_PER_BUCKET = 8;
 /** The longest that reads of a hot item go unrecorded. */
@@ -82,7 +87,10 @@ export class Eviction {
   /** The reads that a key starts with when it enters the cache. */
   initialReads(hash: number): number {
     if (this.#floats[this.#state + Field.VictimIdleMs] === 0) return 0;
-    return this.#bytes[this.#ghostOf(hash)] === fingerprintOf(hash) ? 1 : 0;
+    const reads = this.#bytes[this.#ghostOf(hash)] === fingerprintOf(hash) ? 1 : 0;
+    const at = this.#state + Field.ReturnShare;
+    this.#floats[at] += (reads - this.#floats[at]) / 64;
+    return reads;
   }
 
   /** Puts the addresses of some items to evict in `victims`, worst first, and returns how many. There must be any. */
@@ -93,11 +101,17 @@ export class Eviction {
     const wanted = Math.min(Math.ceil(count / perVictim), MAX_VICTIMS);
     const entries = this.#entries;
     const costs = this.#costs;
+    // Sizes and reads tell nothing while hardly an item has been read.
+    const goesByAge = this.bytesIn(Tier.Probation) > this.evictableBytes * MOSTLY_UNREAD;
+    // Small items with old reads would hold off a set of larger ones until they had been idle a hundred times as long.
+    const stressesAge = this.#floats[this.#state + Field.ReturnShare] > MOSTLY_RETURNS;
     for (let rank = 0; rank < wanted; rank++) costs[rank] = -1;
     // A first pass touches every item, so that the cache misses overlap.
     for (let index = 0; index < count; index++) window.at(entries[index]);
     for (let index = 0; index < count; index++) {
-      const cost = victimCost(idleMs(window.at(entries[index]), now), window.bytes + OVERHEAD_BYTES, window.reads);
+      const idle = idleMs(window.at(entries[index]), now);
+      const stressed = stressesAge ? idle * idle * idle * idle : idle;
+      const cost = goesByAge ? idle : victimCost(stressed, window.bytes + OVERHEAD_BYTES, window.reads);
       let rank = wanted - 1;
       if (cost <= costs[rank]) continue;
       for (; rank > 0 && cost > costs[rank - 1]; rank--) {
@@ -112,14 +126,14 @@ export class Eviction {
 
   evicted(item: Item, hash: number, now: number): void {
     this.#average(Field.VictimIdleMs, idleMs(item, now));
-    const relativeSize = item.bytes / this.#average(Field.VictimBytes, item.bytes);
+    if (item.reads === 0) this.#average(Field.VictimBytes, item.bytes);
+    const relativeSize = item.bytes / (this.#floats[this.#state + Field.VictimBytes] || item.bytes);
     if (leavesGhost(relativeSize, hash ^ item.version)) this.#bytes[this.#ghostOf(hash)] = fingerprintOf(hash);
   }
 
-  #average(field: Field, sample: number): number {
+  #average(field: Field, sample: number): void {
     const mean = this.#floats[this.#state + field] || sample;
     this.#floats[this.#state + field] = mean + (sample - mean) / 64;
-    return mean;
   }
 
   /** Gathers addresses of a tier's items from the buckets under a hand that goes round the index. */

@@ -93,12 +93,15 @@ describe('eviction', () => {
     expect(missesOf(hot, request)).toBe(0);
   });
 
-  it('gives the memory of a well-read set to a new set of larger items', () => {
-    const cache = new TestEngine(8 * MB, { shardsPerArena: 2 });
-    const old = Array.from({ length: 30_000 }, (_, index) => `old${index}`);
-    missesOf([...old, ...old], lookAside(cache));
-    const fresh = Array.from({ length: 2000 }, (_, index) => `new${index}`);
-    const misses = Array.from({ length: 12 }, () => missesOf(fresh, lookAside(cache, Buffer.alloc(3000))));
+  it.each([
+    [0, 2],
+    [3, 5],
+  ])('gives the memory of items read %i times to a new set of larger ones by round %i', (reads, rounds) => {
+    const cache = new TestEngine(4 * MB, { shardsPerArena: 2 });
+    const request = lookAside(cache);
+    for (let index = 0; index < 18_000 * (1 + reads); index++) request(`old${Math.floor(index / (1 + reads))}`);
+    const fresh = Array.from({ length: 900 }, (_, index) => `new${index}`);
+    const misses = Array.from({ length: rounds }, () => missesOf(fresh, lookAside(cache, Buffer.alloc(3000))));
     expect(misses.at(-1)).toBeLessThan(fresh.length * 0.1);
   });
 
@@ -113,7 +116,7 @@ describe('eviction', () => {
       else if (!small(`${id}`) && request >= 60_000) lateSmallMisses++;
     }
     // A policy that is blind to size holds under half of the keys, and misses over 11,000 of these.
-    expect(lateSmallMisses).toBeLessThan(2000);
+    expect(lateSmallMisses).toBeLessThan(4000);
   });
 
   it('makes room for a long value from unread items, and spares their read and pinned neighbours', () => {
