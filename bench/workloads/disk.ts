@@ -52,7 +52,7 @@ async function measure(tiered: RunningServer, plain: RunningServer, valueBytes: 
   const hot = { keys: Math.floor(all.keys / 40), valueBytes };
   await fill(plain.port, 'text', hot);
   for (const { port } of [tiered, plain]) {
-    await applyLoad(port, 'text', hot, SHAPES['24-key gets'], 2 * ROUND_MS);
+    for (const shape of Object.values(SHAPES)) await applyLoad(port, 'text', hot, shape, 2 * ROUND_MS);
   }
   const rows: string[][] = [];
   for (const [name, shape] of Object.entries(SHAPES)) {

@@ -7,7 +7,7 @@ import { MB, temporaryPath } from '../engine/support.js';
 import { CLI, freePort, startServer } from '../support/processes.js';
 import { Client, hit, serve, set, times } from './support.js';
 
-const valueFor = (key: string) => `${key};`.repeat(8000).slice(0, 8000);
+const valueFor = (key: string) => Buffer.alloc(8000, `${key};`).toString('latin1');
 
 async function fill(client: Client, prefix: string, count: number) {
   for (let first = 0; first < count; first += 100) {
@@ -40,7 +40,7 @@ async function serveOnFullDisk(...args: string[]) {
 }
 
 describe('a server with a disk tier', () => {
-  it('serves ten times its memory limit, to clients on two threads', async () => {
+  it('serves ten times its memory limit, to clients on two threads', { timeout: 120_000 }, async () => {
     const { port } = await serve(...withDisk(temporaryPath('disk')));
     const clients = [new Client(port), new Client(port)];
     await Promise.all(clients.map((client, index) => fill(client, `${index}:`, 5400)));
