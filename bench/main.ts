@@ -29,6 +29,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   resp: () => import('./resp/speed.js'),
   'resp-limits': () => import('./resp/limits.js'),
   paper: () => import('./paper/suite.js'),
+  persistence: () => import('./resp/persistence.js'),
   stores: () => import('./stores.js'),
 };
 

@@ -65,7 +65,11 @@ async function memory(): Promise<void> {
 }
 
 /** Sends a command, throws its reply away, and then waits until `isOver`. */
-async function stallOf(server: RunningServer, command: Argument[], isOver = async () => true): Promise<string[]> {
+export async function stallOf(
+  server: RunningServer,
+  command: Argument[],
+  isOver = async () => true,
+): Promise<string[]> {
   const probe = new Worker(PROBE, { eval: true, workerData: server.port });
   await once(probe, 'message');
   const start = performance.now();

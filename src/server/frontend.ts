@@ -4,6 +4,7 @@ import type { Peer, Session } from '../transport/inbound/session.js';
 import type { ClientFacts } from './clients.js';
 import type { Counters } from './counters.js';
 import type { Inquiries } from './inquiries.js';
+import type { Durability } from './journal/durability.js';
 import type { Log } from './log.js';
 import type { DiskGate } from './memcached/disk-gate.js';
 import type { SharedState } from './settings.js';
@@ -17,6 +18,8 @@ export interface ThreadContext {
   readonly output: Output;
   readonly log: Log;
   readonly inquiries: Inquiries;
+  /** Once the thread is prepared, if RESP is served. */
+  readonly durability: Durability | undefined;
   /** Each thread's connections. */
   listClients(): Promise<ClientFacts[][]>;
   /** For each thread, why it has kept its old certificate, or undefined. */

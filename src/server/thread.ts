@@ -37,7 +37,6 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   readonly inquiries: Inquiries;
   readonly listClients: () => Promise<ClientFacts[][]>;
   readonly reloadCertificates: () => Promise<(string | undefined)[]>;
-  /** Once prepared, if RESP is served. */
   durability: Durability | undefined;
   readonly #input = Region.allocate(Traffic.ReadBytes);
   readonly #frontends: Partial<Record<Endpoint['protocol'], Frontend>>;

@@ -3,10 +3,9 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync 
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { rawClient } from '../resp/client.js';
-import { contentsOf } from '../resp/contents.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, findProgram } from '../support/processes.js';
-import { batchMaker, failedStart, newFolder, range, serve, untilInfo } from './support.js';
+import { batchMaker, digestsOf, failedStart, newFolder, range, serve, untilInfo } from './support.js';
 
 it('brings back every kind of write, from the log and from a snapshot, with other threads and shards', async () => {
   const { args, file } = newFolder();
@@ -21,12 +20,12 @@ it('brings back every kind of write, from the log and from a snapshot, with othe
     ['SET', 'last', 'x', 'PX', 20],
   ]);
   await eventually(async () => (await first.call('EXISTS', 'last')) === 0, 'short lives to end');
-  const contents = await contentsOf(first);
+  const contents = await digestsOf(first);
   await first.stop('SIGKILL');
 
   const second = await serve([...args, '-m', '128']);
   expect(Object.keys(contents).length).toBeGreaterThan(20);
-  expect(await contentsOf(second)).toEqual(contents);
+  expect(await digestsOf(second)).toEqual(contents);
   expect(statSync(file).mode & 0o777).toBe(0o600);
 });
 

@@ -4,13 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { SCALE } from '../engine/support.js';
 import { rawClient } from '../resp/client.js';
-import { contentsOf } from '../resp/contents.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, freePort } from '../support/processes.js';
 import { seededRandom } from '../support/random.js';
 import { makeCertificate } from '../support/redis.js';
 import { startRelay } from '../support/relay.js';
-import { batchMaker, newFolder, range, type Served, serve, untilInfo } from './support.js';
+import { batchMaker, digestsOf, newFolder, range, type Served, serve, untilInfo } from './support.js';
 
 const follow = ({ port }: { port: number }) => ['--replica-of', `127.0.0.1:${port}`];
 
@@ -56,14 +55,14 @@ it(
     isLoaded = false;
     await Promise.all(loads);
     await sleep(20);
-    const contents = await contentsOf(primary);
+    const contents = await digestsOf(primary);
     await caughtUp(primary, replica);
     const expected = { ...contents, '0:mark': ['string', -1, `${marks}`] };
-    expect(await contentsOf(replica)).toEqual(expected);
+    expect(await digestsOf(replica)).toEqual(expected);
     expect(Number(await primary.info('sync_partial_ok'))).toBeGreaterThan(0);
     expect(Number(await primary.info('sync_full'))).toBeGreaterThan(1);
     await replica.stop('SIGTERM');
-    expect(await contentsOf(await serve(args))).toEqual(expected);
+    expect(await digestsOf(await serve(args))).toEqual(expected);
   },
   60_000 * SCALE,
 );
@@ -103,7 +102,7 @@ it('is read-only, reports its lag, and can be promoted without a full sync of th
   ).toEqual(['OK', 'OK']);
   await second.call('REPLICAOF', '127.0.0.1', first.port);
   await caughtUp(first, second);
-  expect(await contentsOf(second)).toEqual(await contentsOf(first));
+  expect(await digestsOf(second)).toEqual(await digestsOf(first));
   expect([await first.info('sync_full'), await first.info('sync_partial_ok')]).toEqual(['0', '1']);
   await untilInfo(first, 'slave0', 'lag_bytes=0,lag_ms=0');
 });

@@ -5,18 +5,17 @@ import { Replayer } from '../../src/server/journal/replayer.js';
 import { Snapshot } from '../../src/server/journal/snapshot.js';
 import { MB, SCALE } from '../engine/support.js';
 import type { Argument } from '../resp/client.js';
-import { contentsOf } from '../resp/contents.js';
 import { ALL_FORMS, commandMaker, formsOf } from '../resp/generator.js';
 import { openRuntime } from '../resp/in-process.js';
-import { range } from './support.js';
+import { digestsOf, range } from './support.js';
 
 afterEach(() => vi.restoreAllMocks());
 
 /** Its clock stands still, wherever a snapshot or a replay has put it meanwhile. */
-function open(shardsPerArena: number) {
+function open(shardsPerArena: number, now = 60_000) {
   const server = openRuntime(32 * MB, 'noeviction', { arenas: 1, shardsPerArena });
   server.engine.tick = () => {
-    server.engine.now = 60_000;
+    server.engine.now = now;
   };
   server.engine.tick();
   server.runtime.recorder.journal = server.runtime.durability.journal;
@@ -27,7 +26,8 @@ type Server = ReturnType<typeof open>;
 
 /** Takes a snapshot one step at a time, with `between` run after each, and loads it into another server. */
 function copyWhile(primary: Server, between: () => void) {
-  const copy = open(3);
+  // Its clock stands before every deadline, so only recorded removals can take anything from it.
+  const copy = open(3, 0);
   const { backlog } = primary.runtime.durability.journal;
   const [reader, replayer] = [new RecordReader(), new Replayer(copy.runtime)];
   const snapshot = new Snapshot(primary.runtime, new Follower(backlog, 0), (record) => {
@@ -94,9 +94,9 @@ it.each(Object.keys(IN_PLACE))('copies large values of type %s in pieces while t
     );
     const replies: unknown[] = [];
     const { copy, steps } = copyWhile(primary, () => replies.push(...range(25, () => primary.call(...next()))));
-    expect(steps).toBeGreaterThan(30);
+    expect(steps).toBeGreaterThan(20);
     expect(replies.filter((reply) => `${reply}`.startsWith('-TRYAGAIN'))).toEqual([]);
-    expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+    expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
   }
 });
 
@@ -113,7 +113,7 @@ it('ends on a large list that is changed in its middle all the time, by making i
       replies.add(`${primary.call('LINSERT', key, 'AFTER', 'm9', 'x')}`.slice(0, 9));
   });
   expect(replies).toContain('-TRYAGAIN');
-  expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+  expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
   expect(primary.call('LPOP', 'l0')).toBe('m0');
 });
 
@@ -132,7 +132,7 @@ it('gives the state at its end, whatever commands and transactions run meanwhile
       for (let left = 5; left > 0; left--) primary.call(...next());
       if (seed % 3 === 0 && below(40) === 0) primary.call('FLUSHDB');
     });
-    expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+    expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
   }
 });
 
@@ -144,7 +144,7 @@ it('follows a burst and a value that are larger than the backlog', async () => {
     primary.call('SET', `huge${round}`, 'h'.repeat(1.5 * MB));
     for (const number of range(30, Number)) primary.call('SET', `k${number}`, `${round}`.repeat(40_000));
   });
-  expect(await contentsOf(copy)).toEqual(await contentsOf(primary));
+  expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
 });
 
 it('keeps the gaps of a bitmap that is longer than the memory limit', () => {

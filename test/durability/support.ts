@@ -1,9 +1,11 @@
 import { spawnSync } from 'node:child_process';
+import { hash } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { type Argument, type RawClient, rawClient } from '../resp/client.js';
+import { contentsOf } from '../resp/contents.js';
 import { ALL_FORMS, commandMaker } from '../resp/generator.js';
 import { CLI, eventually } from '../support/processes.js';
 import { startMemleaseResp } from '../support/servers.js';
@@ -37,6 +39,12 @@ export function failedStart(args: string[]) {
   const command = [CLI, 'serve', '-p', '0', '--resp-port', '0', '-t', '1', ...args];
   const { status, stderr } = spawnSync(process.execPath, command, { encoding: 'utf8', timeout: 20_000 });
   return status === 0 || status === null ? 'it started' : stderr;
+}
+
+/** Like `contentsOf`, with each value as a hash, so that a difference is quick to find and short to show. */
+export async function digestsOf(server: Pick<RawClient, 'all'>) {
+  const entries = Object.entries(await contentsOf(server));
+  return Object.fromEntries(entries.map(([key, value]) => [key, hash('sha1', JSON.stringify(value))]));
 }
 
 export function range<T>(count: number, make: (number: number) => T) {

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf } from '../../core/errors.js';
 import type { Inquiries } from '../inquiries.js';
 import type { Feed } from '../replication/feed.js';
+import { lagSecondsOf } from '../replication/info.js';
 import type { Client } from '../resp/client.js';
 import type { Runtime } from '../resp/runtime.js';
 import type { ServerSettings } from '../settings.js';
@@ -47,6 +48,21 @@ export class Durability {
   /** On the main thread, once every thread has stopped serving. */
   async close(): Promise<void> {
     await this.#steward?.close();
+  }
+
+  /** For the dashboard and the metrics. */
+  figures(): { replica_lag_seconds?: number } {
+    const lag = lagSecondsOf(this.journal.facts.read());
+    return lag === undefined ? {} : { replica_lag_seconds: lag };
+  }
+
+  problems(): string[] {
+    const { link } = this.journal.facts.read();
+    const { writeProblem } = this.journal;
+    return [
+      ...(link?.problem ? [`The link to the primary is down: ${link.problem}`] : []),
+      ...(writeProblem !== '' && link === null ? [`Writes are refused: ${writeProblem}`] : []),
+    ];
   }
 
   /** Resolves once the order is carried out, or else with the reason why not. */

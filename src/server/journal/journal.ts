@@ -36,12 +36,19 @@ export class Journal implements UnitTaker {
     return this.#words[Word.IsFollowing] !== 0;
   }
 
+  get isIncomplete(): boolean {
+    return this.#words[Word.IsIncomplete] !== 0;
+  }
+
+  /** Why the log takes no writes, or ''. */
+  get writeProblem(): string {
+    return this.#words[Word.IsDiskLow] === 0 ? this.facts.read().logProblem : 'the disk is full';
+  }
+
   /** Why a client may not run commands with these flags. Their shards must be locked. */
   refusal(client: Client, flags: number): string | undefined {
     const words = this.#words;
-    if ((flags & Flag.Writes) === 0) {
-      return words[Word.IsIncomplete] !== 0 && (flags & Flag.Reads) !== 0 ? Refusal.Loading : undefined;
-    }
+    if ((flags & Flag.Writes) === 0) return this.isIncomplete && flags & Flag.Reads ? Refusal.Loading : undefined;
     if (this.isFollowing) return Refusal.ReadOnly;
     if (words[Word.IsDiskLow] !== 0) return Refusal.DiskLow;
     const lapses = Atomics.load(words, Word.LogLapses);

@@ -73,13 +73,17 @@ export class Replayer {
   #replaying(action: () => void): void {
     const { engine, recorder, data } = this.#runtime;
     const { journal } = recorder;
+    const { observer } = engine;
     recorder.journal = undefined;
+    // Its samples would bear the stopped clock's time.
+    engine.observer = undefined;
     // A key that was evicted here alone would be rebuilt in part by the units that follow.
     data.pinsAll = true;
     try {
       beforeAllTime(engine, action);
     } finally {
       recorder.journal = journal;
+      engine.observer = observer;
       data.pinsAll = false;
     }
   }

@@ -50,7 +50,10 @@ export class Steward {
   /** Every thread must be recording. */
   follow(primary: Address, takesAnyLineage: boolean): void {
     this.#link?.close();
+    // A primary's keys may be evictable, and a replica's must not be. A full sync replaces them.
+    const needsFullSync = this.#link === undefined && this.#runtime.data.evictable !== Evictable.None;
     this.#setFollowing(true);
+    if (needsFullSync) this.#journal.facts.update({ history: newId(), former: null });
     this.#headroom.giveBack();
     this.#mirror ??= new Mirror(this.#runtime, this.#journal);
     this.#mirror.takesAnyLineage = takesAnyLineage;
@@ -60,7 +63,7 @@ export class Steward {
   async promote(): Promise<void> {
     const { facts, backlog } = this.#journal;
     if (this.#link === undefined) return;
-    if (this.#mirror?.isIncomplete) throw new Error("this replica holds only part of its primary's data");
+    if (this.#journal.isIncomplete) throw new Error("this replica holds only part of its primary's data");
     this.#link.close();
     this.#link = undefined;
     facts.update(({ history }) => ({ link: null, history: newId(), former: { history, until: backlog.head } }));

@@ -32,9 +32,8 @@ function lastSave({ runtime, reply }: Call): void {
 }
 
 /** INFO's section, with Redis's names where it has them. */
-export function persistenceInfo({ facts, memory: { settings, words, gauges } }: Journal): InfoFields {
-  const { isSaving, snapshots, savedAt, snapshotBytes, saveProblem, logProblem } = facts.read();
-  const writeProblem = words[Word.IsDiskLow] === 0 ? logProblem : 'the disk is full';
+export function persistenceInfo({ facts, writeProblem, memory: { settings, words, gauges } }: Journal): InfoFields {
+  const { isSaving, snapshots, savedAt, snapshotBytes, saveProblem } = facts.read();
   const statusOf = (problem: string): string => (problem === '' ? 'ok' : 'err');
   const always = { loading: words[Word.IsIncomplete], aof_enabled: Number(settings.persistence !== undefined) };
   if (settings.persistence === undefined) return always;

@@ -112,10 +112,9 @@ export class DataFolder {
     const { words, gauges } = memory;
     // Expiries have no reply that would wait for them.
     log.flush();
-    const isDiskLow = this.#isDiskLow();
-    Atomics.store(words, Word.IsDiskLow, Number(isDiskLow));
-    const { snapshotBytes, logProblem } = facts.read();
-    this.#tellOfRefusals(isDiskLow ? 'the disk is full' : this.#journal.isFollowing ? '' : logProblem);
+    Atomics.store(words, Word.IsDiskLow, Number(this.#isDiskLow()));
+    const { snapshotBytes } = facts.read();
+    this.#tellOfRefusals(this.#journal.isFollowing ? '' : this.#journal.writeProblem);
     const isLong = gauges[Gauge.FileBytes] >= Math.max(2 * snapshotBytes, this.#settings.compactFromBytes);
     const isDue = (isLong || words[Word.IsLogBehind] !== 0) && words[Word.IsIncomplete] === 0;
     if (isDue && performance.now() >= this.#retryAt) this.save().catch(() => {});

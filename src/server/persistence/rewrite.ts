@@ -8,7 +8,7 @@ import { Follower } from '../journal/follower.js';
 import type { Journal } from '../journal/journal.js';
 import { Kind, noteOf, type Sink } from '../journal/records.js';
 import { Snapshot } from '../journal/snapshot.js';
-import { type PersistenceSettings, Word } from '../journal/state.js';
+import type { PersistenceSettings } from '../journal/state.js';
 import type { Runtime } from '../resp/runtime.js';
 import { DATA_FORMAT } from './data-file.js';
 import { writeRecord } from './log-writer.js';
@@ -82,7 +82,7 @@ export class Rewrite {
   async #repeatUntil(isDone: () => boolean): Promise<void> {
     for (; ; await nextTurn()) {
       if (this.#failure !== undefined) throw this.#failure;
-      if (this.#journal.memory.words[Word.IsIncomplete] !== 0) throw new Error("the primary's data is being loaded");
+      if (this.#journal.isIncomplete) throw new Error("the primary's data is being loaded");
       if (isDone()) return;
     }
   }

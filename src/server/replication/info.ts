@@ -1,6 +1,7 @@
 import type { Journal } from '../journal/journal.js';
-import { type LinkFacts, type ReplicaFacts, Word } from '../journal/state.js';
+import { type Facts, type LinkFacts, type ReplicaFacts, Word } from '../journal/state.js';
 import type { InfoFields } from '../resp/commands/info.js';
+import { Timing } from './feed.js';
 
 const NO_HISTORY = '0'.repeat(40);
 
@@ -8,7 +9,19 @@ function secondsSince(time: number): number {
   return time === 0 ? -1 : Math.floor((Date.now() - time) / 1000);
 }
 
-function describeLink({ host, port, state, heardAt, lag, problem }: LinkFacts, offset: number): InfoFields {
+/** Once a heartbeat is overdue, the primary may have gone on by any amount. */
+function lagMsOf({ lag, heardAt }: LinkFacts): number {
+  return lag.ms + Math.max(0, Date.now() - heardAt - 2 * Timing.HeartbeatMs);
+}
+
+/** Of this replica, or of this primary's slowest. */
+export function lagSecondsOf({ link, replicas }: Facts): number | undefined {
+  if (link !== null) return link.heardAt === 0 ? undefined : lagMsOf(link) / 1000;
+  return replicas.length === 0 ? undefined : Math.max(...replicas.map(({ lag }) => lag.ms)) / 1000;
+}
+
+function describeLink(link: LinkFacts, offset: number): InfoFields {
+  const { host, port, state, heardAt, lag, problem } = link;
   return {
     master_host: host,
     master_port: port,
@@ -19,8 +32,7 @@ function describeLink({ host, port, state, heardAt, lag, problem }: LinkFacts, o
     slave_repl_offset: offset,
     slave_read_only: 1,
     slave_lag_bytes: lag.bytes,
-    // With no news, the primary may have gone on by any amount.
-    slave_lag_ms: heardAt === 0 ? -1 : lag.ms + Date.now() - heardAt,
+    slave_lag_ms: heardAt === 0 ? -1 : lagMsOf(link),
   };
 }
 

@@ -26,19 +26,15 @@ export class Mirror {
     this.#words = journal.memory.words;
   }
 
-  get isIncomplete(): boolean {
-    return this.#words[Word.IsIncomplete] !== 0;
-  }
-
   position(): Position {
     const { lineage, history } = this.#journal.facts.read();
     const { shards } = this.#runtime.engine;
     const isEmpty = shards.every((shard) => ALL_SPACES.every((space) => shard.ledger.itemsIn(space) === 0));
     // An incomplete copy's data folder may still hold all that the replica had.
-    const hasNothingToLose = isEmpty && !this.isIncomplete;
+    const hasNothingToLose = isEmpty && !this.#journal.isIncomplete;
     return {
       lineage: this.takesAnyLineage || hasNothingToLose ? NONE : lineage,
-      history: this.isIncomplete ? NONE : history,
+      history: this.#journal.isIncomplete ? NONE : history,
       offset: this.#journal.backlog.head,
     };
   }
@@ -53,7 +49,7 @@ export class Mirror {
 
   /** Returns where it stopped, which is before `end` if a client's long read must end first. */
   apply(units: Region, start: number, end: number): number {
-    if (this.isIncomplete) {
+    if (this.#journal.isIncomplete) {
       this.#replayer.load(units, start, end);
       return end;
     }

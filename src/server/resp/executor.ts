@@ -32,8 +32,17 @@ export class Executor {
 
   /** The job's keys must be aimed. It writes a reply, or leaves the client with a `pending`. */
   run(client: Client, job: Job, reply: ReplyWriter): void {
-    if ((job.command.flags & Flag.Quick) === 0 || !this.#quickReads.tryRun(job, reply))
-      this.#runLocked(client, job, reply);
+    if ((job.command.flags & Flag.Quick) === 0 || !this.#tryQuickly(job, reply)) this.#runLocked(client, job, reply);
+  }
+
+  /** A replica must not answer from half its data. With no lock held, its loading may begin or end during the read. */
+  #tryQuickly(job: Job, reply: ReplyWriter): boolean {
+    const { journal } = this.#runtime.recorder;
+    if (journal === undefined) return this.#quickReads.tryRun(job, reply);
+    const mark = reply.output.length;
+    if (!journal.isIncomplete && this.#quickReads.tryRun(job, reply) && !journal.isIncomplete) return true;
+    reply.output.length = mark;
+    return false;
   }
 
   #runLocked(client: Client, job: Job, reply: ReplyWriter): void {

@@ -13,7 +13,10 @@ import type { StatisticsMemory } from './memory.js';
 export { allocateStatistics } from './memory.js';
 
 /** Starts collecting on the main thread. */
-export function serverSource({ engine, counters, shared }: ThreadContext, memory: StatisticsMemory): Source {
+export function serverSource(
+  { engine, counters, shared, durability }: ThreadContext,
+  memory: StatisticsMemory,
+): Source {
   const { settings } = shared;
   const collector = new Collector(engine, memory);
   setInterval(() => {
@@ -33,12 +36,14 @@ export function serverSource({ engine, counters, shared }: ThreadContext, memory
       items: itemsIn(engine),
       used_bytes: statisticsOf(engine, Keys.CacheSpace).pageBytes,
       limit_bytes: settings.memoryBytes,
+      ...durability?.figures(),
     }),
     latency: () => collector.latency(),
-    problems: () =>
-      sum(Counter.OpenConnections) < settings.maxConnections
-        ? []
-        : [{ text: 'The limit on connections is reached, and new clients are refused.', isFatal: false }],
+    problems: () => {
+      const isFull = sum(Counter.OpenConnections) >= settings.maxConnections;
+      const texts = isFull ? ['The limit on connections is reached, and new clients are refused.'] : [];
+      return [...texts, ...(durability?.problems() ?? [])].map((text) => ({ text, isFatal: false }));
+    },
     details: () => permitted(collector.details(settings.memoryBytes), settings),
   };
 }

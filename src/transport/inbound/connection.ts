@@ -128,7 +128,7 @@ export class Connection implements SocketPeer, Holder {
   }
 
   get unsentBytes(): number {
-    return this.#unsentBytes;
+    return this.#unsentBytes + (this.#held?.length ?? 0);
   }
 
   get isClosed(): boolean {
