@@ -55,9 +55,10 @@ it(
     isLoaded = false;
     await Promise.all(loads);
     await sleep(20);
-    const contents = await digestsOf(primary);
+    // Reading removes what has expired since, and the mark follows those removals.
+    await digestsOf(primary);
     await caughtUp(primary, replica);
-    const expected = { ...contents, '0:mark': ['string', -1, `${marks}`] };
+    const expected = await digestsOf(primary);
     expect(await digestsOf(replica)).toEqual(expected);
     expect(Number(await primary.info('sync_partial_ok'))).toBeGreaterThan(0);
     expect(Number(await primary.info('sync_full'))).toBeGreaterThan(1);
