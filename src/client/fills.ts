@@ -10,6 +10,8 @@ import type { TokenPlace, TokenTaker } from './tokens.js';
 /** A connection that is too far behind refuses calls, which marks its server down. So fills this large take turns. */
 const LARGE_BYTES = 2 ** 20;
 const BYTES_PER_TURN = 16 * 2 ** 20;
+/** What a fill's command adds to its record, roughly. */
+const COMMAND_BYTES = 256;
 
 export interface Replacement {
   readonly key: string;
@@ -101,7 +103,7 @@ export class Fills {
 }
 
 function bytesOf({ record }: Ending): number {
-  return record?.length ?? 0;
+  return COMMAND_BYTES + (record?.length ?? 0);
 }
 
 function inTurns(endings: readonly Ending[]): Ending[][] {

@@ -8,11 +8,14 @@ import type { Runtime } from './runtime.js';
 import { type Dependency, UNKNOWN } from './tokens.js';
 
 const RENEWALS_PER_LEASE = 5;
+/** With this many leases awaiting their renewal on a server, another round would only put it further behind. */
+const MAX_UNANSWERED = 10_000;
 
 /** Keeps the leases and tokens of slow loads alive. Without it, a load that outlasts its lease would never fill. */
 export class LeaseKeeper {
   readonly #runtime: Runtime;
   readonly #loads = new Set<Load>();
+  readonly #unanswered = new Map<Server, number>();
   #timer: Timer | undefined;
 
   constructor(runtime: Runtime) {
@@ -53,11 +56,20 @@ export class LeaseKeeper {
   #renewLeases(): Promise<unknown>[] {
     return Array.from(
       groupBy(this.#leased(), ({ server }) => server as Server),
-      ([server, misses]) => {
-        const leases = misses.map(({ lease }) => lease as Lease);
-        return server.call((store) => store.renew(leases, this.#runtime.settings.leaseMs));
-      },
+      ([server, misses]) => this.#renewOn(server, misses),
     );
+  }
+
+  async #renewOn(server: Server, misses: readonly Miss[]): Promise<void> {
+    const unanswered = (): number => this.#unanswered.get(server) ?? 0;
+    if (unanswered() >= MAX_UNANSWERED) return;
+    const leases = misses.map(({ lease }) => lease as Lease);
+    this.#unanswered.set(server, unanswered() + leases.length);
+    try {
+      await server.call((store) => store.renew(leases, this.#runtime.settings.leaseMs));
+    } finally {
+      this.#unanswered.set(server, unanswered() - leases.length);
+    }
   }
 
   #renewAllTokens(): Promise<void>[] {

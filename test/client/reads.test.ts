@@ -1,6 +1,7 @@
 import { expect, it, vi } from 'vitest';
+import { internalsOf } from '../../src/client/internals.js';
 import { eventually } from '../support/processes.js';
-import { database, onEveryBackend, openCache } from './support.js';
+import { database, gate, onEveryBackend, openCache } from './support.js';
 
 onEveryBackend((shared) => {
   it('loads the misses of one tick together, and caches absent rows', async () => {
@@ -211,4 +212,22 @@ it('lets timers run during a long queue of loaders that do no I/O, so that their
 it('stores a row without a prototype that has a column named toJSON', async () => {
   const row = Object.assign(Object.create(null), { toJSON: 'text' });
   expect(await openCache().getOrLoad('row', () => row, { ttl: '1m' })).toEqual({ toJSON: 'text' });
+});
+
+it('sends a server no renewal while a large one is unanswered', async () => {
+  const cache = openCache({ leaseTtl: '50ms' });
+  const [{ store }] = internalsOf(cache).runtime.fleet.servers;
+  const answer = gate();
+  const renew = vi.spyOn(store, 'renew').mockImplementation(() => answer.pass().then(() => []));
+  const held = gate();
+  const rows = cache.define('row', { ttl: '1m', loadMany: () => held.pass().then(() => new Map()) });
+  const read = rows.getMany(Array.from({ length: 10_000 }, (_, id) => id));
+  await answer.reached;
+  const tokens = vi.spyOn(store, 'tokens');
+  await eventually(() => tokens.mock.calls.length > 6, 'more rounds of renewal');
+  expect(renew).toHaveBeenCalledTimes(1);
+  answer.open();
+  await eventually(() => renew.mock.calls.length > 1, 'the next renewal');
+  held.open();
+  await read;
 });
