@@ -1,15 +1,18 @@
 import { afterEach, expect, it, vi } from 'vitest';
 import { Markers } from '../../src/client/markers.js';
 import { EPOCH_KEY } from '../../src/core/token.js';
+import type { CacheOptions } from '../../src/index.js';
 import { ReplayQueue } from '../../src/routing/replay-queue.js';
 import { Failover } from '../../src/routing/routes.js';
 import { Server } from '../../src/routing/server.js';
 import { TenureCheck } from '../../src/routing/tenure.js';
 import { World } from './world.js';
 
-async function firstViolation(seeds: number) {
+async function firstViolation(seeds: number, applies = (_: CacheOptions): unknown => true) {
   for (let seed = 1; seed <= seeds; seed++) {
-    const [violation] = await new World(seed).run();
+    const world = new World(seed);
+    if (!world.stages.some(applies)) continue;
+    const [violation] = await world.run();
     if (violation) return `seed ${seed}: ${violation}`;
   }
 }
@@ -28,6 +31,7 @@ it('replays a seed exactly', async () => {
   expect(second.scheduler.random()).toBe(first.scheduler.random());
 });
 
+/** A rule that only some topologies use returns the test for them, so that no seed is spent on the others. */
 const RULES_TAKEN_OUT = {
   'invalidations reach the gutter and every replica'() {
     vi.spyOn(Failover.prototype, 'invalidateAt').mockImplementation(function (hash) {
@@ -48,9 +52,11 @@ const RULES_TAKEN_OUT = {
   },
   'a removal in the warm cluster is repeated in the cold one'() {
     vi.spyOn(Server.prototype, 'echoRemovals').mockReturnValue();
+    return ({ clusters }) => clusters?.two.warmFrom;
   },
   'a write from a replica region leaves a marker'() {
     vi.spyOn(Markers.prototype, 'mark').mockResolvedValue();
+    return ({ regions }) => regions;
   },
   'a server that gets keys back loses its epoch'() {
     vi.spyOn(TenureCheck.prototype, 'admit').mockResolvedValue();
@@ -61,7 +67,6 @@ it.each(Object.entries(RULES_TAKEN_OUT))(
   'finds a stale read without the rule: %s',
   { timeout: 180_000 },
   async (_, takeOut) => {
-    takeOut();
-    expect(await firstViolation(500)).toMatch(/ saw .* was due /);
+    expect(await firstViolation(5000, takeOut())).toMatch(/ saw .* was due /);
   },
 );

@@ -57,6 +57,8 @@ export class World {
   readonly isCalm: boolean;
   /** The west region's database. */
   replica: RegionalDatabase;
+  /** The topologies that the run goes through. */
+  readonly stages: CacheOptions[];
   readonly #isMoving: boolean;
   readonly #hasSites: boolean;
   #databases: RegionalDatabase[] = [];
@@ -70,6 +72,8 @@ export class World {
     this.isCalm = seed % 5 === 0;
     this.#isMoving = seed % 5 === 1;
     this.#hasSites = seed % 3 === 0;
+    const { scheduler } = this;
+    this.stages = this.#isMoving ? scheduler.pick(MOVES) : [scheduler.pick(this.#hasSites ? SITES : TOPOLOGIES)];
   }
 
   serverAt(host: string) {
@@ -93,8 +97,7 @@ export class World {
 
   /** The promises that this run broke. */
   async run() {
-    const { scheduler, checker } = this;
-    const stages = this.#isMoving ? scheduler.pick(MOVES) : [scheduler.pick(this.#hasSites ? SITES : TOPOLOGIES)];
+    const { scheduler, checker, stages } = this;
     const live = async () => {
       for (const topology of stages) await this.#runStage(topology, OPERATIONS / stages.length);
     };
