@@ -117,7 +117,7 @@ onEveryBackend((shared) => {
   });
 
   it('stores an entry with 5,000 nested entries', async () => {
-    const cache = openCache(shared());
+    const cache = openCache({ ...shared(), leaseTtl: '1m' });
     const posts = cache.define('post', { ttl, loadMany: (ids) => new Map(ids.map((id) => [id, id])) });
     const load = vi.fn((_, context) => context.getMany(posts, [...Array(5000).keys()]));
     const all = cache.define('all', { ttl, load });
@@ -209,7 +209,7 @@ it('does not take a batch that holds a row and its parent row for a cycle', asyn
 
 it('nests 300 deep under a cap of one load, and drops the top when the bottom changes', async () => {
   const row = database(0);
-  const chain = openCache({ maxLoads: 1 }).define('chain', {
+  const chain = openCache({ maxLoads: 1, leaseTtl: '1m' }).define('chain', {
     ttl,
     load: async (id, context) => (id === 0 ? row.load() : 1 + (await context.get(chain, id - 1))),
   });
