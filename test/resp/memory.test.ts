@@ -45,6 +45,13 @@ describe('a store is not a cache', () => {
         ['RPUSH', 'list', ...many],
       ]),
     ).toMatch(/^-EXECABORT .* OOM/);
+    expect(
+      together([
+        ['DEL', 'old'],
+        ['RPUSH', 'list', ...many],
+        ['SET', 'k'.repeat(3000), 1],
+      ]),
+    ).toMatch(/^-EXECABORT/);
     expect([call('GET', 'old'), call('LLEN', 'list'), call('EXISTS', 'hash', 'new0')]).toEqual(['value', 2, 0]);
     expect([call('EXPIRE', 'old', 100), call('LPOP', 'list')]).toEqual([1, 'a']);
     expect(call('DEL', ...Array.from({ length: 1000 }, (_, number) => `k${number}`))).toBe(1000);

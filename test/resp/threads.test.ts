@@ -215,6 +215,15 @@ describe('pub/sub', () => {
     ]);
   });
 
+  it('delivers all of a burst that other threads cannot take as fast', async () => {
+    const subscribers = await open(3);
+    for (const subscriber of subscribers) await subscriber.call('SUBSCRIBE', 'burst');
+    await admin.all(times(24, (number) => ['PUBLISH', 'burst', `${number}`.padEnd(500_000)]));
+    for (const subscriber of subscribers) {
+      for (let number = 0; number < 24; number++) expect(Number((await subscriber.next())[2])).toBe(number);
+    }
+  });
+
   it('drops a subscriber that does not read', async () => {
     const [slow] = await open(1);
     await slow.call('SUBSCRIBE', 'firehose');

@@ -1,4 +1,5 @@
 import { Span } from '../../engine/collections/span.js';
+import { ItemType } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
 import type { ReplyWriter } from '../../protocol/resp/reply.js';
 import type { Request } from '../../protocol/resp/request.js';
@@ -102,7 +103,7 @@ export class Call {
     const { effects, data } = this;
     if (effects === undefined) return;
     const item = data.shardOf(key).find(key);
-    if (item?.type !== 0) effects.add(key.space, 'DEL', key);
+    if (item?.type !== ItemType.Bytes) effects.add(key.space, 'DEL', key);
     if (item !== undefined) describeItem(data, data.shardOf(key), item, effects);
   }
 

@@ -1,17 +1,19 @@
 import { mainRootOf, nodeBytesOf } from '../../engine/collections/head.js';
 import type { Engine } from '../../engine/engine.js';
+import { ItemType } from '../../engine/item.js';
 import type { Shard } from '../../engine/shard.js';
 import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
 import { Request } from '../../protocol/resp/request.js';
 import { Counter } from '../counters.js';
 import { Call } from './call.js';
 import { Client } from './client.js';
-import { command, Flag, NO_KEYS } from './command.js';
+import { Flag } from './command.js';
 import { fail, TRY_LATER } from './errors.js';
 import { Databases, Job } from './job.js';
 import type { LockSet } from './locks.js';
 import { QuickReads } from './quick-reads.js';
 import type { Runtime } from './runtime.js';
+import { UNKNOWN } from './table.js';
 
 /** Runs commands and transactions: locks their shards, finds their memory, and hands on their effects. */
 export class Executor {
@@ -26,7 +28,7 @@ export class Executor {
     this.#engine = runtime.engine;
     this.#locks = runtime.locks;
     this.#quickReads = new QuickReads(runtime.engine, runtime.counters);
-    const idle = new Job(new Request(), command('', 0, Flag.None, NO_KEYS, fail.bind(null, '')));
+    const idle = new Job(new Request(), UNKNOWN);
     this.#call = new Call(runtime, new Client(0, undefined, 0), idle);
   }
 
@@ -67,6 +69,7 @@ export class Executor {
       if (error !== TRY_LATER || !call.mayWait) this.#answerFailure(error, mark);
       else {
         reply.output.length = mark;
+        call.room.forget();
         call.job = job;
         call.pending().retrySoon();
       }
@@ -186,7 +189,8 @@ export class Executor {
     for (let number = 0; number < job.keyCount; number++) {
       const shard = this.#engine.shardOf(job.key(number));
       const item = keeper.custody.hasHolds(shard) ? shard.find(job.key(number)) : undefined;
-      if (item === undefined || item.type === 0 || !keeper.custody.isHeld(shard, mainRootOf(item))) continue;
+      if (item === undefined || item.type === ItemType.Bytes || !keeper.custody.isHeld(shard, mainRootOf(item)))
+        continue;
       if ((job.command.flags & Flag.InPlace) === 0 && !keeper.hasDueFields(shard, item)) continue;
       keeper.custody.want(shard, this.#engine.now);
       throw TRY_LATER;

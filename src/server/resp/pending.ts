@@ -132,6 +132,7 @@ export class Pending {
     process.nextTick(() => {
       this.#client.pending = undefined;
       runtime.recorder.journal?.beforeReplies(this.#client);
+      runtime.channels.sendOn();
       this.#resume(reply);
       runtime.channels.flushSoon(this.#client);
     });

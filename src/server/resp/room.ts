@@ -73,7 +73,7 @@ export class Room {
 
   /** For a value that needs no tree, or whose tree is copied whole. */
   needPlain(key: Key, bytes: number, treeBytes = 0): void {
-    if (key.length > Keys.MaxBytes) this.#refuse(`ERR key is longer than ${Keys.MaxBytes} bytes`);
+    if (key.length > Keys.MaxBytes) fail(`ERR key is longer than ${Keys.MaxBytes} bytes`);
     const shard = this.#engine.shardOf(key);
     if (this.#classes[shard.number] === 0) this.#shards[this.#count++] = shard;
     this.#classes[shard.number] += Bound.ClassesPerKey + Math.floor(bytes / Record.MaxBytes);
@@ -87,11 +87,12 @@ export class Room {
       const classes = Math.min(this.#classes[shard.number], CHUNK_BYTES.length);
       const pages = Bound.BasePages + classes + Math.ceil(this.#bytes[shard.number] / Size.Page);
       const enough = Math.max(pages, Bound.ShortPages);
-      if (shard.slabs.sparePages < enough && !this.#reserve(shard, enough)) this.#refuse(Problem.OutOfMemory);
+      if (shard.slabs.sparePages < enough && !this.#reserve(shard, enough)) fail(Problem.OutOfMemory);
     }
     this.forget();
   }
 
+  /** Call after a command fails, whose needs would otherwise count against the next. */
   forget(): void {
     while (this.#count > 0) {
       const { number } = this.#shards[--this.#count];
@@ -108,11 +109,6 @@ export class Room {
       if (!neighbours.some((other) => other.isLockedHere && reclaimer.takeFromLocked(other))) return false;
     }
     return true;
-  }
-
-  #refuse(problem: string): never {
-    this.forget();
-    fail(problem);
   }
 }
 
