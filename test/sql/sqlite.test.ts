@@ -207,6 +207,25 @@ describe('SQLite', () => {
       database.close();
     });
 
+    it.each([
+      ['/* memlease format 2 */', /memlease_log is in format 2.*upgrade memlease/],
+      ['', /memlease_log lacks the comment/],
+    ])('leaves alone a log that is marked "%s"', async (mark, refusal) => {
+      const database = new Database(':memory:');
+      database.exec('CREATE TABLE t (id INTEGER PRIMARY KEY)');
+      const db = await cachedDatabase(database, cache, { ttl: '1m' });
+      database.exec(
+        `DROP TABLE memlease_log; CREATE TABLE memlease_log (${mark} id INTEGER PRIMARY KEY, relation, content)`,
+      );
+      const objects = () => database.prepare('SELECT sql FROM sqlite_master').all();
+      const before = objects();
+      await expect(cachedDatabase(database, cache, { ttl: '1m' })).rejects.toThrow(refusal);
+      expect(() => removeCaching(database)).toThrow(refusal);
+      expect(db.prepare('SELECT * FROM t').all()).toEqual([]);
+      expect([db.cacheStatus().bypasses, objects()]).toEqual([1, before]);
+      database.close();
+    });
+
     it.runIf(builtIn)("works on Node's own driver", async () => {
       const db = await cachedDatabase(new builtIn.DatabaseSync(':memory:'), cache, { ttl: '1m' });
       db.exec('CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)');

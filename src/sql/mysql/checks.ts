@@ -1,4 +1,5 @@
 import mysql from 'mysql2';
+import { checkFormat } from '../format.js';
 import { misconfigured } from '../peers.js';
 import { CONTROL_TABLE, type Query, variablesOf } from './server.js';
 
@@ -44,6 +45,14 @@ export async function checkSettings(query: Query): Promise<ServerFacts> {
     );
   }
   return { isMariaDb, readOnly };
+}
+
+export async function checkTableFormat(query: Query): Promise<void> {
+  const rows = await query(
+    'SELECT TABLE_COMMENT AS comment FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = ?',
+    [CONTROL_TABLE],
+  );
+  for (const { comment } of rows) checkFormat(`the table ${CONTROL_TABLE}`, comment);
 }
 
 export async function checkPrivileges(query: Query, { readOnly }: ServerFacts): Promise<void> {

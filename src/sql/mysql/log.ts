@@ -6,7 +6,7 @@ import { misconfigured } from '../peers.js';
 import type { CommitLog, LogOptions, Sink } from '../tail/commit-log.js';
 import { type BinlogEvent, BinlogReader } from './binlog.js';
 import { readCatalog } from './catalog.js';
-import { checkPrivileges, checkSettings, type ServerFacts } from './checks.js';
+import { checkPrivileges, checkSettings, checkTableFormat, type ServerFacts } from './checks.js';
 import { type Control, connectControl, connectionOptions } from './control.js';
 import {
   CLOCK_MS,
@@ -76,7 +76,8 @@ export class MysqlLog implements CommitLog {
     return String(started);
   }
 
-  readCatalog(): Promise<CatalogData> {
+  async readCatalog(): Promise<CatalogData> {
+    await checkTableFormat(this.#main.query);
     return readCatalog(this.#main.query);
   }
 

@@ -1,17 +1,21 @@
 import mysql from 'mysql2';
 import { MemleaseError } from '../../core/errors.js';
 import { digest } from '../bulletin.js';
+import { FORMAT_MARK } from '../format.js';
 import type { SetupOptions } from '../tail/commit-log.js';
+import { checkTableFormat } from './checks.js';
 import { connectControl } from './control.js';
 import { CONTROL_TABLE, type Query, ROW } from './server.js';
 
 const CREATE = `CREATE TABLE IF NOT EXISTS \`${CONTROL_TABLE}\` (
-  id VARCHAR(64) CHARACTER SET ascii PRIMARY KEY, content LONGTEXT CHARACTER SET utf8mb4 NOT NULL) ENGINE = InnoDB`;
+  id VARCHAR(64) CHARACTER SET ascii PRIMARY KEY, content LONGTEXT CHARACTER SET utf8mb4 NOT NULL
+) ENGINE = InnoDB COMMENT = '${FORMAT_MARK}'`;
 
 /** Adds one table and touches no other. The server's settings are the operator's to change: the tailer names them. */
 export async function setUp({ url, columns = [], undo, dryRun }: SetupOptions): Promise<string[]> {
   const { query, close } = await connectControl(url);
   try {
+    await checkTableFormat(query);
     const statements = [undo ? `DROP TABLE IF EXISTS \`${CONTROL_TABLE}\`` : CREATE];
     for (const column of columns) statements.push(await choose(query, column));
     if (!dryRun) for (const statement of statements) await query(statement);

@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { checkFormat } from '../format.js';
 import { misconfigured } from '../peers.js';
 import { PUBLICATION, RESULT_SETTINGS } from './server.js';
 
@@ -42,10 +43,18 @@ export async function inspect(control: pg.Pool): Promise<string> {
     const problem = `synchronous_standby_names (${state.standbys}) would make the tailer a synchronous standby`;
     throw misconfigured(problem, `list the real standbys by name, without * or ${state.application}`);
   }
+  await checkSchemaFormat(control);
   if (!state.prepared) {
     throw misconfigured('the database is not set up', 'run memlease tail --database URL --setup as a superuser');
   }
   return state.fingerprint;
+}
+
+export async function checkSchemaFormat(connection: pg.Pool | pg.Client): Promise<void> {
+  const { rows } = await connection.query(
+    "SELECT obj_description(oid, 'pg_namespace') AS comment FROM pg_namespace WHERE nspname = 'memlease'",
+  );
+  for (const { comment } of rows) checkFormat('the schema memlease', comment);
 }
 
 export function grantReplication(role: string): string {

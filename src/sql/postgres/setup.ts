@@ -1,7 +1,9 @@
 import pg from 'pg';
 import { MemleaseError } from '../../core/errors.js';
+import { FORMAT_MARK } from '../format.js';
 import { misconfigured } from '../peers.js';
 import type { SetupOptions } from '../tail/commit-log.js';
+import { checkSchemaFormat } from './checks.js';
 import { MESSAGE } from './pgoutput.js';
 import { clientConfig, explained, PUBLICATION, slotName } from './server.js';
 
@@ -22,7 +24,8 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamesp
 WHERE c.relkind = 'r' AND c.relpersistence = 'p' AND c.oid >= 16384 AND n.nspname <> 'memlease'`;
 
 const OBJECTS = [
-  'CREATE SCHEMA IF NOT EXISTS memlease',
+  // In one text they commit together, so the schema is never there without its mark.
+  `CREATE SCHEMA IF NOT EXISTS memlease; COMMENT ON SCHEMA memlease IS '${FORMAT_MARK}'`,
   `CREATE TABLE IF NOT EXISTS memlease.columns (
   schema_name name, table_name name, column_name name, PRIMARY KEY (schema_name, table_name, column_name))`,
   `CREATE TABLE IF NOT EXISTS memlease.identities (relation regclass PRIMARY KEY, identity "char", index_name name)`,
@@ -91,6 +94,7 @@ export async function setUp(options: SetupOptions): Promise<string[]> {
     const chosen = await chosenColumns(client, options.columns ?? []);
     // The application's queries queue behind a statement that waits for a lock, so none waits long.
     await client.query("SET search_path = pg_catalog; SET lock_timeout = '250ms'");
+    await checkSchemaFormat(client);
     const statements = await (options.undo ? undoStatements(client) : setupStatements(client, chosen, options));
     if (!options.dryRun) for (const statement of statements) await runPatiently(client, statement);
     return statements;

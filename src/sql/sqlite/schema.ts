@@ -1,4 +1,5 @@
 import { type CatalogData, type Column, foldCase, type Relation } from '../catalog.js';
+import { checkFormat, FORMAT_MARK } from '../format.js';
 import type { ValueKind } from '../values.js';
 import { quoteName, quoteText, type Row, type SqliteDatabase } from './handle.js';
 
@@ -15,9 +16,10 @@ const PURE_FUNCTIONS = `abs avg ceil ceiling char coalesce concat concat_ws coun
   nth_value ntile nullif octet_length percent_rank pi pow power printf quote rank replace round row_number rtrim sign
   sqrt string_agg substr substring sum total trim trunc typeof unhex unicode unlikely upper`.split(/\s+/);
 
+// The format covers the text of the triggers too: releases that differed in it would keep replacing each other's.
 const OWN_TABLES = [
-  `CREATE TABLE IF NOT EXISTS main.${LOG} (id INTEGER PRIMARY KEY, relation TEXT, content TEXT)`,
-  `CREATE TABLE IF NOT EXISTS main.${CHOSEN} (relation TEXT, field TEXT, PRIMARY KEY (relation, field))`,
+  `CREATE TABLE IF NOT EXISTS main.${LOG} (/* ${FORMAT_MARK} */ id INTEGER PRIMARY KEY, relation TEXT, content TEXT)`,
+  `CREATE TABLE IF NOT EXISTS main.${CHOSEN} (/* ${FORMAT_MARK} */ relation TEXT, field TEXT, PRIMARY KEY (relation, field))`,
 ];
 
 const TRIM = `CREATE TRIGGER "memlease_trim" AFTER INSERT ON ${LOG} WHEN NEW.id % 1000 = 0 BEGIN
@@ -31,7 +33,7 @@ export interface Schema {
 
 export function readSchema(database: SqliteDatabase, name: string, userCode: string[]): Schema {
   const all = (sql: string): Row[] => database.prepare(sql).all();
-  const objects = all('SELECT type, name, tbl_name, sql FROM main.sqlite_master ORDER BY name');
+  const objects = readObjects(database);
   const isInstalled = [LOG, CHOSEN].every((table) => objects.some((object) => object.name === table));
   const chosen = isInstalled ? all(`SELECT relation, field FROM main.${CHOSEN}`) : [];
   const temporary = new Set(all('SELECT tbl_name FROM temp.sqlite_master').map((row) => foldCase(row.tbl_name)));
@@ -69,11 +71,20 @@ export function readSchema(database: SqliteDatabase, name: string, userCode: str
 }
 
 export function removalStatements(database: SqliteDatabase): string[] {
-  const triggers: Row[] = database.prepare("SELECT name FROM main.sqlite_master WHERE type = 'trigger'").all();
+  const triggers = readObjects(database).filter(({ type }) => type === 'trigger');
   return [
     ...triggers.filter(isOurs).map(({ name }) => dropTrigger(name)),
     ...[LOG, CHOSEN].map((table) => `DROP TABLE IF EXISTS main.${table}`),
   ];
+}
+
+/** Everything in the database, once our own tables are known to be in this release's format. */
+function readObjects(database: SqliteDatabase): Row[] {
+  const objects: Row[] = database
+    .prepare('SELECT type, name, tbl_name, sql FROM main.sqlite_master ORDER BY name')
+    .all();
+  for (const { name, sql } of objects) if (name === LOG || name === CHOSEN) checkFormat(`the table ${name}`, sql);
+  return objects;
 }
 
 function isOurs({ name }: Row): boolean {
