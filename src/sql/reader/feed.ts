@@ -13,6 +13,8 @@ const LONGEST_WAIT_POLL_MS = 25;
 const PROBE_EVERY_MS = 500;
 /** Clocks are slewed by at most 500 parts in a million. */
 const DRIFT = 1.0005;
+/** The part of `maxLag` that the allowance for drift may take up before the database's clock is read again. */
+const DRIFT_SHARE = 0.1;
 const CLOCK_SLACK_MS = 100;
 
 /** A catalogue, with the name that the tailer gave it. */
@@ -74,7 +76,7 @@ export class Feed {
   /** Why no result may be used now. The server may have changed, so a reason also sets off a new look at it. */
   problem(): string | undefined {
     const problem = this.#problem();
-    if (problem && performance.now() - this.#recoveringSince > PROBE_EVERY_MS) void this.#recover();
+    if (problem) this.#recoverEvery(PROBE_EVERY_MS);
     return problem;
   }
 
@@ -104,6 +106,10 @@ export class Feed {
     return lagMs > maxLagMs ? `the last heartbeat of memlease tail is older than maxLag (${maxLagMs} ms)` : undefined;
   }
 
+  #recoverEvery(ms: number): void {
+    if (performance.now() - this.#recoveringSince > ms) void this.#recover();
+  }
+
   async #recover(): Promise<void> {
     this.#recoveringSince = Number.POSITIVE_INFINITY;
     await this.probe().then(this.refresh, () => {});
@@ -112,6 +118,7 @@ export class Feed {
 
   async #poll(): Promise<void> {
     while (!this.#options.isEnded()) {
+      this.#recoverEvery((DRIFT_SHARE * this.#options.maxLagMs) / (DRIFT - 1));
       const problem = this.#problem();
       if (problem && this.#wasHealthy) this.#onTrouble(problem);
       this.#wasHealthy = !problem;
