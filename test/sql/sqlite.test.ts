@@ -120,6 +120,26 @@ describe('SQLite', () => {
       expect((await site.outside('SELECT COUNT(*) AS n FROM memlease_log'))[0].n).toBeLessThan(52_000);
     });
 
+    it('is not misled when its log is emptied', async () => {
+      const wipeAndWrite = (score) => () =>
+        site.plain.exec(`DELETE FROM memlease_log; UPDATE posts SET score = ${score} WHERE id = 11`);
+      for (const score of [1, 2])
+        await site.expectFollows('SELECT score FROM posts WHERE id = 11', wipeAndWrite(score));
+    });
+
+    it("keeps updates working for a writer that lacks a unique column's collation", async () => {
+      const maker = open('collated.db');
+      maker.exec(`CREATE TABLE t (id INTEGER PRIMARY KEY, code TEXT UNIQUE COLLATE NOCASE, n INT); INSERT INTO t VALUES (1, 'a', 0);
+        PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'NOCASE', 'theirs')`);
+      maker.close();
+      const db = await cachedDatabase(open('collated.db'), cache, { ttl: '1m' });
+      const read = db.prepare('SELECT n FROM t WHERE id = 1').pluck();
+      expect([read.all(), read.all(), db.cacheStatus().hits]).toEqual([[0], [0], 1]);
+      db.exec('UPDATE t SET n = 1');
+      expect(read.all()).toEqual([1]);
+      db.close();
+    });
+
     it('sends to the database what it cannot follow', async () => {
       await site.change(
         'CREATE VIRTUAL TABLE search USING fts5(body)',

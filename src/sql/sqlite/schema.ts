@@ -25,6 +25,12 @@ const OWN_TABLES = [
 const TRIM = `CREATE TRIGGER "memlease_trim" AFTER INSERT ON ${LOG} WHEN NEW.id % 1000 = 0 BEGIN
   DELETE FROM ${LOG} WHERE id <= NEW.id - ${LOG_LENGTH} AND (relation IS NOT NULL OR id <= NEW.id - ${20 * LOG_LENGTH}); END`;
 
+/** An emptied log would count from 1 again, and a reader would take new entries for ones that it has seen. */
+const KEEP_NEWEST = `CREATE TRIGGER "memlease_keep_newest" BEFORE DELETE ON ${LOG}
+  WHEN OLD.id = (SELECT max(id) FROM ${LOG}) BEGIN SELECT RAISE(IGNORE); END`;
+
+const BUILT_IN_COLLATIONS = ['binary', 'rtrim', 'nocase'];
+
 export interface Schema {
   catalog: CatalogData;
   /** What would bring the log and its triggers up to date. Tables that need any of it are untracked. */
@@ -40,7 +46,7 @@ export function readSchema(database: SqliteDatabase, name: string, userCode: str
   const kinds = new Map(all('PRAGMA main.table_list').map((row) => [row.name, row]));
   const triggers = objects.filter(({ type }) => type === 'trigger');
   const installed = new Map(triggers.filter(isOurs).map((trigger) => [trigger.sql as string, trigger.name as string]));
-  const wanted = [TRIM];
+  const wanted = [TRIM, KEEP_NEWEST];
   const relations: Relation[] = [];
   for (const object of objects.filter(({ type }) => type === 'table' || type === 'view')) {
     const relation: Relation = { id: object.name, schema: 'main', name: object.name, columns: [] };
@@ -121,7 +127,7 @@ class Table {
     keys.push(...chosen.filter(({ relation }) => relation === foldCase(name)).map(({ field }) => field));
     // No pragma gives a column's collation.
     const collations = [...sql.matchAll(/\bCOLLATE\b\W*(\w*)/gi)].map((match) => foldCase(match[1]));
-    const isBuiltIn = collations.every((collation) => ['binary', 'rtrim', 'nocase'].includes(collation));
+    const isBuiltIn = collations.every((collation) => BUILT_IN_COLLATIONS.includes(collation));
     const textKind = isBuiltIn ? (collations.includes('nocase') ? 'folded' : 'text') : undefined;
     this.columns = this.#fields.map((field) => {
       const kind = Number(field.hidden) === 0 ? kindOf(field.type, textKind) : undefined;
@@ -184,7 +190,8 @@ class Table {
 
   #sameAsNew({ name, coll }: Row): string | undefined {
     const field = this.#fields.find((candidate) => candidate.name === name);
-    if (!field || Number(field.hidden) !== 0) return undefined;
+    // A trigger that named any other collation would fail every update by a writer that lacks it.
+    if (!field || Number(field.hidden) !== 0 || !BUILT_IN_COLLATIONS.includes(foldCase(coll))) return undefined;
     const column = quoteName(name);
     // REPLACE turns a NULL that is not allowed into the default.
     const isDefaulted = Number(field.notnull) === 1 && /^(-?\d+|'[^']*')$/.test(field.dflt_value ?? '');
