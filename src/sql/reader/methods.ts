@@ -1,5 +1,4 @@
-import { MemleaseError } from '../../core/errors.js';
-import { parseDuration } from '../../core/units.js';
+import { awaitCatchUp } from '../catch-up.js';
 import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
 import { parseQueryOptions } from '../options.js';
 import type { CachedPoolMethods } from '../types.js';
@@ -39,20 +38,12 @@ export function poolMethods<Connection>(
       return explanationOf(plan, request.values, reason);
     },
 
-    async caughtUp(timeout = '10s') {
-      const timeoutMs = parseDuration(timeout, 'caughtUp: timeout');
-      let timer: NodeJS.Timeout | undefined;
-      // The wait for a connection counts too.
-      const expired = new Promise<boolean>((resolve) => {
-        timer = setTimeout(resolve, timeoutMs, false);
-      });
-      if (await Promise.race([core.ownWrites.catchUp(timeoutMs, true), expired]).finally(() => clearTimeout(timer)))
-        return;
-      throw new MemleaseError(
-        'WAIT_TIMEOUT',
-        `not caught up after ${timeout}: ${feed.problem() ?? 'the tailer is behind'}`,
-      );
-    },
+    caughtUp: (timeout = '10s') =>
+      awaitCatchUp(
+        timeout,
+        (timeoutMs) => core.ownWrites.catchUp(timeoutMs, true),
+        () => feed.problem() ?? 'the tailer is behind',
+      ),
 
     async dependOn(context, table, where = {}) {
       const session = feed.problem() ? undefined : await core.anySession();

@@ -1,12 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { refuseOption } from '../../client/definition.js';
 import type { Cache, LoadContext } from '../../client/types.js';
-import { MemleaseError } from '../../core/errors.js';
-import { parseDuration, parseSize, type Size } from '../../core/units.js';
+import { parseSize, type Size } from '../../core/units.js';
 import { commonParser } from '../analysis/common-syntax.js';
 import type { Values } from '../analysis/cover.js';
 import type { Plan } from '../analysis/plan.js';
 import { Planner } from '../analysis/planner.js';
+import { awaitCatchUp } from '../catch-up.js';
 import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
 import { isTextList, parseQueryOptions, parseSqlOptions, type QuerySettings } from '../options.js';
 import { overlay } from '../overlay.js';
@@ -87,12 +86,8 @@ export async function cachedDatabase<Database extends SqliteDatabase>(
         return explanationOf(plan, values, plan ? (plan.refusal ?? isOff) : 'the connection is in a transaction');
       },
 
-      async caughtUp(timeout = '10s') {
-        const finished = new AbortController();
-        const expired = sleep(parseDuration(timeout, 'caughtUp: timeout'), false, { signal: finished.signal });
-        if (await Promise.race([forwarder.forward(), expired]).finally(() => finished.abort())) return;
-        throw new MemleaseError('WAIT_TIMEOUT', 'not caught up: the cache is unreachable, or a transaction is open');
-      },
+      caughtUp: (timeout = '10s') =>
+        awaitCatchUp(timeout, forwarder.forward, () => 'the cache is unreachable, or a transaction is open'),
     };
     return overlay(database, { ...methods, ...connectionMembers(database, { core, log, planner, view }) });
   }
