@@ -5,7 +5,7 @@ import { PUBLICATION, RESULT_SETTINGS } from './server.js';
 
 const OLDEST_VERSION = 140_000;
 
-// Roles are shared by all databases, so changes to them fire no event trigger.
+// Roles are shared by all databases, so changes to them fire no event trigger. Nor does REASSIGN OWNED.
 const STATE = `
   SELECT current_setting('server_version_num')::int AS version, current_setting('wal_level') AS "walLevel",
     current_setting('max_wal_senders')::int AS senders, current_setting('synchronous_standby_names') AS standbys,
@@ -20,6 +20,7 @@ const STATE = `
       (SELECT string_agg(concat_ws(' ', oid, rolname, rolsuper, rolinherit, rolbypassrls), ',' ORDER BY oid) FROM pg_roles),
       (SELECT string_agg(m::text, ',' ORDER BY m::text) FROM pg_auth_members m),
       (SELECT string_agg(s::text, ',' ORDER BY s::text) FROM pg_db_role_setting s),
+      ARRAY(SELECT DISTINCT relowner FROM pg_class WHERE relpersistence <> 't' ORDER BY 1),
       (SELECT datdba FROM pg_database WHERE datname = current_database()),
       ${RESULT_SETTINGS})) AS fingerprint`;
 

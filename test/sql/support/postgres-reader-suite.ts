@@ -241,5 +241,19 @@ export function postgresQuerySuite(siteOf) {
       );
       await site.db.caughtUp();
     });
+
+    it.each([
+      ['DROP OWNED BY alice', 'GRANT SELECT ON labels TO alice'],
+      ['REASSIGN OWNED BY alice TO postgres', 'ALTER TABLE labels OWNER TO alice'],
+    ])('notices the access that %s takes away', async (revoke, grant) => {
+      // A restart makes the tailer look at the roles now, so that no later look drops the result by chance.
+      await site.restartTail(() => site.outside(grant));
+      const alice = await site.openPool({ url: site.url.replace('postgres@', 'alice@') });
+      const read = () => alice.query('SELECT id FROM labels').catch((error) => error);
+      await eventually(async () => (await read()) && alice.cacheStatus().hits > 0, 'a hit');
+      await site.outside(revoke);
+      await eventually(async () => (await read()).code === '42501', 'the hit to be refused');
+      await site.db.caughtUp();
+    });
   });
 }
