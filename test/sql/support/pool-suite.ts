@@ -3,12 +3,13 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { createCache } from '../../../src/index.js';
+import { tailableFor } from '../../../src/sql/tail/databases.js';
 import { CLI, eventually } from '../../support/processes.js';
 import { seededRandom } from '../../support/random.js';
 import { startMemcached } from '../../support/servers.js';
 import { Differential } from './differential.js';
 import { SAMPLE_ROWS } from './schema.js';
-import { openSite, type Site } from './site.js';
+import { openSite, type Site, startTail } from './site.js';
 
 const KILLS = Number(process.env.SQL_KILLS ?? 2);
 const SCORE = 'SELECT score FROM posts WHERE id = 10';
@@ -218,6 +219,24 @@ export function poolSuite(siteOf) {
       expect(site.tail.status().tags - tagsBefore).toBe(2);
       expect(await site.isHit(SCORE)).toBe(true);
       await site.expectFollows('SELECT id FROM labels WHERE id = 21000', 'TRUNCATE TABLE labels');
+    });
+
+    it('refuses a setup in another format, or one that is not its own', async () => {
+      const { url, dialect } = site;
+      const { setUp } = await tailableFor(url);
+      const statement = dialect === 'postgres' ? 'COMMENT ON SCHEMA memlease IS' : 'ALTER TABLE memlease COMMENT';
+      const mark = (comment) => site.outside(`${statement} '${comment}'`);
+      await site.restartTail(async () => {
+        for (const [comment, refusal] of [
+          ['memlease format 2', /is in format 2.*upgrade memlease/],
+          ['', /lacks the comment/],
+        ]) {
+          await mark(comment);
+          await expect((await startTail(url, site.cache)).running).rejects.toThrow(refusal);
+          for (const undo of [false, true]) await expect(setUp({ url, undo })).rejects.toThrow(refusal);
+        }
+        await mark('memlease format 1');
+      });
     });
 
     it('refuses bad options', async () => {

@@ -193,21 +193,6 @@ export function postgresLogSuite(siteOf) {
       expect(await state()).toEqual(before);
     });
 
-    it('refuses a schema in another format, or one that is not its own', async () => {
-      const mark = (comment) => site.outside(`COMMENT ON SCHEMA memlease IS '${comment}'`);
-      await site.restartTail(async () => {
-        for (const [comment, refusal] of [
-          ['memlease format 2', /is in format 2.*upgrade memlease/],
-          ['', /lacks the comment/],
-        ]) {
-          await mark(comment);
-          expect(await refusalOf()).toMatch(refusal);
-          for (const undo of [false, true]) await expect(setUp({ url: site.url, undo })).rejects.toThrow(refusal);
-        }
-        await mark('memlease format 1');
-      });
-    });
-
     it('recovers when the database restarts', async () => {
       await site.warm(SCORE);
       await site.server.restart();
