@@ -79,9 +79,12 @@ const SCENARIOS: Record<string, (watch: Stopwatch, count: number) => Promise<voi
     await watch.time('writes after flush_all', sets(0, count / 10, 3600));
   },
   async expiry(watch, count) {
-    const expiry = Math.ceil(Date.now() / 1000 + count / 300_000);
+    // A trial of a tenth tells how long the writes will take.
+    const startedAt = Date.now();
+    for (const batch of sets(0, count / 10, 0)) await watch.client.ask(batch);
+    const expiry = Math.ceil((Date.now() + 12 * (Date.now() - startedAt)) / 1000);
     for (const batch of sets(0, count, expiry)) await watch.client.ask(batch);
-    if (Date.now() > expiry * 1000) console.log('Some items expired before all were written.');
+    if (Date.now() > expiry * 1000) throw new Error('items expired before all were written; run it on an idle machine');
     await new Promise((resolve) => setTimeout(resolve, Math.max(0, expiry * 1000 - Date.now() - 100)));
     await watch.time('gets while all items expire at once', untilEmpty(watch.client));
   },
