@@ -9,6 +9,8 @@ import { seededRandom } from '../support/random.js';
 import { newFolder, range, serve } from './support.js';
 
 const KILLS = Number(process.env.MEMLEASE_KILLS ?? 4);
+const SEED = Number(process.env.MEMLEASE_SEED ?? 1);
+const KILLS_PER_FOLDER = 20;
 const WRITERS = 4;
 /** Enough for the collections to be copied in pieces. */
 const KEPT = 1500;
@@ -66,8 +68,9 @@ async function killWhileStarting(args: string[], afterMs: number) {
   expect((await exited)[1]).toBe('SIGKILL');
 }
 
-it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KILLS * 15_000 }, async () => {
-  const random = seededRandom(7);
+/** Kills one folder's server again and again. Returns how many of the kills fell in a snapshot. */
+async function killRepeatedly(seed: number, kills: number) {
+  const random = seededRandom(seed);
   const { args, file } = newFolder();
   let confirmed = range(WRITERS, () => 0);
   let duringSnapshots = 0;
@@ -89,7 +92,7 @@ it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KIL
     const clients = await Promise.all(range(WRITERS, () => rawClient(server)));
     const steps = await Promise.all(clients.map((client, writer) => check(client, writer, confirmed[writer])));
     expect(Number(await server.call('GET', 'total'))).toBe(steps.reduce((sum, count) => sum + count));
-    if (kill === KILLS) break;
+    if (kill === kills) break;
 
     const writing = clients.map((client, writer) => writeUntilKilled(client, writer, steps[writer], 1 + writer * 20));
     const saving = kill % 2 === 0 ? setInterval(() => void server.call('BGSAVE'), 20) : undefined;
@@ -99,9 +102,17 @@ it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KIL
     confirmed = (await Promise.all(writing)).map((step, writer) => Math.max(step, confirmed[writer]));
     duringSnapshots += Number(existsSync(`${file}.new`));
   }
-  const total = confirmed.reduce((sum, count) => sum + count);
-  expect(total).toBeGreaterThan(0);
-  if (KILLS < 50) return;
-  console.log(`${total} confirmed steps; ${duringSnapshots} kills fell in a snapshot`);
+  expect(Math.max(...confirmed)).toBeGreaterThan(0);
+  return duringSnapshots;
+}
+
+it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KILLS * 15_000 }, async () => {
+  const folders = Math.ceil(KILLS / KILLS_PER_FOLDER);
+  const counts = await Promise.all(
+    range(folders, (number) => killRepeatedly(SEED + number, Math.ceil(KILLS / folders))),
+  );
+  if (KILLS < KILLS_PER_FOLDER) return;
+  const duringSnapshots = counts.reduce((sum, count) => sum + count);
+  console.log(`${duringSnapshots} of ${KILLS} kills fell in a snapshot`);
   expect(duringSnapshots).toBeGreaterThan(KILLS / 10);
 });
