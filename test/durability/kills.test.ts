@@ -4,13 +4,13 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { type Argument, type RawClient, rawClient } from '../resp/client.js';
-import { CLI } from '../support/processes.js';
+import { CLI, eventually } from '../support/processes.js';
 import { seededRandom } from '../support/random.js';
 import { newFolder, range, serve } from './support.js';
 
 const KILLS = Number(process.env.MEMLEASE_KILLS ?? 4);
 const SEED = Number(process.env.MEMLEASE_SEED ?? 1);
-const KILLS_PER_FOLDER = 20;
+const KILLS_PER_FOLDER = 50;
 const WRITERS = 4;
 /** Enough for the collections to be copied in pieces. */
 const KEPT = 1500;
@@ -96,12 +96,16 @@ async function killRepeatedly(seed: number, kills: number) {
 
     const writing = clients.map((client, writer) => writeUntilKilled(client, writer, steps[writer], 1 + writer * 20));
     const saving = kill % 2 === 0 ? setInterval(() => void server.call('BGSAVE'), 20) : undefined;
-    await sleep(30 + random() * 500);
+    // By progress and not by time, so that a slow machine too has writes to lose.
+    const total = steps.reduce((sum, count) => sum + count) + random() * 1500;
+    await eventually(async () => Number(await server.call('GET', 'total')) > total, 'some writes', 60_000);
+    await sleep(random() * 30);
     clearInterval(saving);
     await server.stop('SIGKILL');
     confirmed = (await Promise.all(writing)).map((step, writer) => Math.max(step, confirmed[writer]));
     duringSnapshots += Number(existsSync(`${file}.new`));
   }
+  if (kills > 10) console.log(`${kills} kills, ${confirmed.reduce((sum, count) => sum + count)} confirmed steps`);
   expect(Math.max(...confirmed)).toBeGreaterThan(0);
   return duringSnapshots;
 }
