@@ -92,6 +92,7 @@ async function killRepeatedly(seed: number, kills: number) {
     const clients = await Promise.all(range(WRITERS, () => rawClient(server)));
     const steps = await Promise.all(clients.map((client, writer) => check(client, writer, confirmed[writer])));
     expect(Number(await server.call('GET', 'total'))).toBe(steps.reduce((sum, count) => sum + count));
+    if (kill > 0 && kill % 5 === 0) process.stderr.write(`folder ${seed}: ${kill} kills lost nothing\n`);
     if (kill === kills) break;
 
     const writing = clients.map((client, writer) => writeUntilKilled(client, writer, steps[writer], 1 + writer * 20));
@@ -105,7 +106,6 @@ async function killRepeatedly(seed: number, kills: number) {
     confirmed = (await Promise.all(writing)).map((step, writer) => Math.max(step, confirmed[writer]));
     duringSnapshots += Number(existsSync(`${file}.new`));
   }
-  if (kills > 10) console.log(`${kills} kills, ${confirmed.reduce((sum, count) => sum + count)} confirmed steps`);
   expect(Math.max(...confirmed)).toBeGreaterThan(0);
   return duringSnapshots;
 }

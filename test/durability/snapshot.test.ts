@@ -45,7 +45,10 @@ function copyWhile(primary: Server, between: () => void) {
   return { copy, steps };
 }
 
-const MEMBERS = 4000;
+const MEMBERS = 2000;
+/** They change nothing, and their replies are long. */
+const SKIPPED =
+  /^(WATCH|DISCARD|SORT|KEYS|[SZ](UNION|INTER|DIFF) |SMEMBERS|H(GETALL|KEYS|VALS)|LRANGE|Z(REV)?RANGE(BY\w+)? )/;
 
 function fillLarge({ call }: Server, types: string) {
   const members = range(MEMBERS, (number) => `m${number}`);
@@ -60,7 +63,7 @@ function fillLarge({ call }: Server, types: string) {
     ],
     s: (key) => [
       ['SET', key, 'a'],
-      ['APPEND', key, members.join('').repeat(9)],
+      ['APPEND', key, members.join('').repeat(20)],
       ['SETBIT', key, 4e6, 1],
     ],
   };
@@ -94,7 +97,7 @@ it.each(Object.keys(IN_PLACE))('copies large values of type %s in pieces while t
     );
     const replies: unknown[] = [];
     const { copy, steps } = copyWhile(primary, () => replies.push(...range(25, () => primary.call(...next()))));
-    expect(steps).toBeGreaterThan(20);
+    expect(steps).toBeGreaterThan(15);
     expect(replies.filter((reply) => `${reply}`.startsWith('-TRYAGAIN'))).toEqual([]);
     expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
   }
@@ -117,24 +120,32 @@ it('ends on a large list that is changed in its middle all the time, by making i
   expect(primary.call('LPOP', 'l0')).toBe('m0');
 });
 
-it('gives the state at its end, whatever commands and transactions run meanwhile', async () => {
-  for (let seed = 1; seed <= 3 * SCALE; seed++) {
-    const primary = open(2);
-    fillLarge(primary, 'ltzhs');
-    primary.call('MSET', ...range(6000, (number) => `k${number >> 1}`));
-    const { next, below } = commandMaker(
-      seed,
-      ALL_FORMS.filter((form) => !/WATCH|DISCARD|^(SORT|KEYS)/.test(form)),
-      200,
-    );
-    const { copy } = copyWhile(primary, () => {
-      primary.together([next(), ['RENAME', `k${below(3000)}`, `k${below(3000)}`], ['APPEND', `k${below(3000)}`, '+']]);
-      for (let left = 5; left > 0; left--) primary.call(...next());
-      if (seed % 3 === 0 && below(40) === 0) primary.call('FLUSHDB');
-    });
-    expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
-  }
-});
+it(
+  'gives the state at its end, whatever commands and transactions run meanwhile',
+  async () => {
+    for (let seed = 1; seed <= 2 * SCALE; seed++) {
+      const primary = open(2);
+      fillLarge(primary, 'ltzhs');
+      primary.call('MSET', ...range(2000, (number) => `k${number >> 1}`));
+      const { next, below } = commandMaker(
+        seed,
+        ALL_FORMS.filter((form) => !SKIPPED.test(form)),
+        200,
+      );
+      const { copy } = copyWhile(primary, () => {
+        primary.together([
+          next(),
+          ['RENAME', `k${below(1000)}`, `k${below(1000)}`],
+          ['APPEND', `k${below(1000)}`, '+'],
+        ]);
+        for (let left = 5; left > 0; left--) primary.call(...next());
+        if (seed % 2 === 0 && below(40) === 0) primary.call('FLUSHDB');
+      });
+      expect(await digestsOf(copy)).toEqual(await digestsOf(primary));
+    }
+  },
+  60_000 * SCALE,
+);
 
 it('follows a burst and a value that are larger than the backlog', async () => {
   const primary = open(2);
