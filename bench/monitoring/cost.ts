@@ -8,7 +8,8 @@ import { printTable } from '../support/table.js';
 
 /** Short turns, since the machine's speed drifts by more than the cost being measured. */
 const TURN_MS = 120;
-const TURNS = 8;
+const TURNS = 15;
+const WARM_UP_MS = 1000;
 const BASE: Shape = { connections: 16, keysPerGet: 1, depth: 1, setShare: 0 };
 const SHAPES: Record<string, Shape> = {
   'single gets': { ...BASE, connections: 32 },
@@ -36,7 +37,8 @@ async function measurePair(data: DataSet): Promise<{ ratios: number[][]; extraBy
       pinToCores(server.pid, '0');
       await fill(server.port, 'text', data);
       await applyLoad(server.port, 'text', data, SHAPES['95-key gets'], 2500);
-      for (const shape of Object.values(SHAPES)) await cpuPerKey(server, data, shape);
+      // The compiler's threads count as the server's, and each new shape sets them to work.
+      for (const shape of Object.values(SHAPES)) await applyLoad(server.port, 'text', data, shape, WARM_UP_MS);
     }
     const ratios: number[][] = [];
     for (const shape of Object.values(SHAPES)) {

@@ -1,3 +1,4 @@
+import { unescape as decode } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
@@ -65,8 +66,8 @@ function quitOnKey(keys: Buffer): void {
 
 async function fetchSnapshot(address: URL): Promise<Snapshot> {
   const { MEMLEASE_HTTP_PASSWORD, MEMLEASE_PASSWORD } = process.env;
-  const password = decodeURIComponent(address.password) || MEMLEASE_HTTP_PASSWORD || MEMLEASE_PASSWORD;
-  const login = Buffer.from(`${decodeURIComponent(address.username)}:${password}`).toString('base64');
+  const password = decode(address.password) || MEMLEASE_HTTP_PASSWORD || MEMLEASE_PASSWORD;
+  const login = Buffer.from(`${decode(address.username)}:${password}`).toString('base64');
   const response = await fetch(`${address.origin}${address.pathname}snapshot`, {
     headers: password ? { Authorization: `Basic ${login}` } : {},
     signal: AbortSignal.timeout(TIMEOUT_MS),

@@ -25,6 +25,7 @@ describe('prefixes', () => {
     ["ml::'top", 'ml:'],
     ['user:42:cart', 'user'],
     ['{user:42}:cart', 'user'],
+    ['{cart}:42', 'cart'],
     ['session:abcdef', 'session'],
     ['token:ab12cd34:scopes', 'token'],
     ['mail:ann@example.com:seen', 'mail'],
@@ -90,7 +91,7 @@ describe('sampling', () => {
       rig.set(`page:${id}`, 1500);
       rig.pass(2);
     }
-    rig.pass(2000);
+    rig.pass(3000);
     const { prefixes, sizeClasses } = rig.details();
     const page = prefixes.find(({ prefix }) => prefix === 'page');
     expect(page?.counts.evictions).toBeGreaterThan(100);

@@ -11,9 +11,11 @@ import { type LargestKeys, nameOf } from './ranked-keys.js';
 
 /** About 80 items, and some tens of microseconds under a shard's lock. */
 const BUCKETS_PER_HOLD = 8;
-const HOLDS_PER_STEP = 4;
+const ITEMS_PER_STEP = 300;
+/** The index never shrinks, so after a flush a step may find only empty buckets. */
+const HOLDS_PER_STEP = 128;
 /** A larger cache is judged by so many of its items, which the index holds in no order. */
-const SAMPLE_ITEMS = 20_000;
+export const SAMPLE_ITEMS = 20_000;
 
 export function itemsIn({ shards }: Engine): number {
   let items = 0;
@@ -41,7 +43,8 @@ export class Census {
 
   /** Returns true when it has finished a count. */
   step(): boolean {
-    for (let hold = 0; hold < HOLDS_PER_STEP; hold++) {
+    const enough = this.#itemsSeen + ITEMS_PER_STEP;
+    for (let hold = 0; hold < HOLDS_PER_STEP && this.#itemsSeen < enough; hold++) {
       this.#cursor = this.#engine.scan(this.#cursor, BUCKETS_PER_HOLD, this.#visit);
       const isWhole = this.#cursor === 0 && this.#beganAtStart;
       if (this.#cursor === 0 && !isWhole && itemsIn(this.#engine) <= SAMPLE_ITEMS) this.#begin();

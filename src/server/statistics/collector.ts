@@ -3,7 +3,7 @@ import { type Details, PREFIX_COUNTERS, type SlowCommand } from '../../dashboard
 import type { Engine } from '../../engine/engine.js';
 import { hashBytes } from '../../engine/key.js';
 import { KeyEvent } from '../../engine/observer.js';
-import { Census } from './census.js';
+import { Census, itemsIn, SAMPLE_ITEMS } from './census.js';
 import { Dial, Kind, NOTES, Note, type StatisticsMemory, samplerOf } from './memory.js';
 import { Prefixes } from './prefixes.js';
 import { HotKeys, LargestKeys, nameOf } from './ranked-keys.js';
@@ -14,6 +14,7 @@ import { SizingModel } from './sizing.js';
 export const COLLECT_MS = 50;
 const PERIOD_MS = 1000;
 const PERIODS_PER_RETIREMENT = 60;
+const CENSUS_REST_MS_PER_ITEM = 0.4;
 const SLOW_COMMANDS_KEPT = 50;
 
 /** Turns what all threads' probes leave into statistics. It runs on the main thread. */
@@ -30,8 +31,7 @@ export class Collector {
   #slowCommands: SlowCommand[] = [];
   #periods = 0;
   #periodBeganAt = 0;
-  /** A small cache is counted once a period, and a large one without a break. */
-  #isCensusDue = true;
+  #censusDueAt = 0;
 
   constructor(engine: Engine, memory: StatisticsMemory) {
     this.#engine = engine;
@@ -49,7 +49,7 @@ export class Collector {
     this.#notes.drain(this.#readNote);
     const misses = this.#total(KeyEvent.Miss);
     this.#sizing.advance(this.#total(KeyEvent.Hit) + misses, misses);
-    if (this.#isCensusDue && this.#census.step()) this.#isCensusDue = false;
+    this.#takeCensus();
     if (this.#engine.now - this.#periodBeganAt >= PERIOD_MS) this.#beginPeriod();
     this.#largestKeys.raiseBar();
     this.#memory.dials[Dial.LargeBytes] = this.#largestKeys.bar;
@@ -80,9 +80,15 @@ export class Collector {
     return this.#samplers.reduce((total, sampler) => total + sampler.total(event), 0);
   }
 
+  #takeCensus(): void {
+    const { now } = this.#engine;
+    if (now < this.#censusDueAt || !this.#census.step()) return;
+    const items = Math.min(itemsIn(this.#engine), SAMPLE_ITEMS);
+    this.#censusDueAt = now + Math.max(PERIOD_MS / 2, items * CENSUS_REST_MS_PER_ITEM);
+  }
+
   #beginPeriod(): void {
     this.#periodBeganAt = this.#engine.now;
-    this.#isCensusDue = true;
     for (const sampler of this.#samplers) sampler.beginPeriod();
     this.#hotKeys.fade();
     this.#largestKeys.refresh();

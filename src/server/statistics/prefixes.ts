@@ -10,7 +10,7 @@ const NO_PREFIX = '(no prefix)';
 const OTHER = '(other)';
 
 /** The first two parts that a separator follows. A brace before them is a hash tag's, or the library's for a token. */
-const SEPARATED = /^\{?([^:/|{}]{1,60})([:/|])(?:([^:/|{}]{0,60})\2)?/;
+const SEPARATED = /^\{?([^:/|{}]{1,60})\}?([:/|])(?:([^:/|{}]{0,60})\2)?/;
 const JOINED = /^([a-z]{1,30})([_.-])(?:([a-z]{1,30})\2)?/i;
 const ID_LIKE = /^[\d']|@|\d\D*\d\D*\d/;
 

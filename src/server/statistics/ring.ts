@@ -44,17 +44,19 @@ export class Ring {
     Atomics.store(this.#words, this.#slotOf(this.#claimed) >> 2, this.#claimed + 1);
   }
 
-  /** Visits the records that have been published since the last call, in order. */
-  drain(visit: (at: number) => void): void {
+  /** Visits the records that have been published since the last call, in order, and returns how many. */
+  drain(visit: (at: number) => void): number {
     const end = Atomics.load(this.#words, 0);
     // The oldest records of a full ring are the next to be overwritten, so a late reader starts well ahead of them.
     const safe = this.#records - (this.#records >> 2);
     if (((end - this.#next) | 0) > safe) this.#next = (end - safe) | 0;
+    const first = this.#next;
     for (; this.#next !== end; this.#next = (this.#next + 1) | 0) {
       const slot = this.#slotOf(this.#next);
-      if (Atomics.load(this.#words, slot >> 2) !== ((this.#next + 1) | 0)) return;
+      if (Atomics.load(this.#words, slot >> 2) !== ((this.#next + 1) | 0)) break;
       visit(slot + Layout.StampBytes);
     }
+    return (this.#next - first) | 0;
   }
 
   #slotOf(number: number): number {

@@ -13,6 +13,9 @@ const PRESENT = FACTORS.indexOf(1);
 /** The rest of the pages is in free chunks. */
 const PAGE_FILL = 0.97;
 const ROWS_SWEPT_AT_ONCE = ROWS / 32;
+/** With so many steps to replay at once, a sample that has keys to spare is halved. */
+const BUSY_STEPS = 200;
+const AMPLE_KEYS = 3000;
 const LEAST_READS = 100;
 const LEAST_KEYS = 200;
 const LONGEST_WINDOW_MS = 600_000;
@@ -56,9 +59,10 @@ export class SizingModel {
   /** Takes the real cache's totals. */
   advance(reads: number, misses: number): void {
     this.#fitCapacities();
-    this.#trace.drain(this.#replay);
+    const isBusy = this.#trace.drain(this.#replay) > BUSY_STEPS;
     this.#sweep();
-    if (this.#models[FACTORS.length - 1].size > ROWS / 2) this.#halveSample();
+    const isCrowded = this.#models[FACTORS.length - 1].size > ROWS / 2;
+    if (isCrowded || (isBusy && this.#models[PRESENT].size > AMPLE_KEYS)) this.#halveSample();
     this.#mark({ time: this.#engine.now, reads, misses, modelMisses: [...this.#modelMisses] });
   }
 
