@@ -12,7 +12,7 @@ export class Draft {
   flags = 0;
   /** On the engine's clock. */
   expiresAt = Number.POSITIVE_INFINITY;
-  /** `Mark.Pinned` and the lease state. */
+  /** `Mark.Pinned`, the lease state, and `Mark.HasExpiry` to keep room for one. */
   marks: number = Mark.None;
   type: number = ItemType.Bytes;
 

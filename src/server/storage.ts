@@ -2,10 +2,10 @@ import { messageOf } from '../core/errors.js';
 import { type DiskMemory, openDisk } from '../engine/disk/memory.js';
 import type { DiskTier } from '../engine/disk/tier.js';
 import { Engine } from '../engine/engine.js';
-import { Mark } from '../engine/item.js';
 import { createEngineMemory, type EngineMemory } from '../engine/memory.js';
 import { SavedCache, saveCache } from '../engine/restart.js';
 import { logLine } from './log.js';
+import { pinFor } from './memcached/commands.js';
 import { isFlushPending } from './memcached/flusher.js';
 import type { ServerSettings, SharedState } from './settings.js';
 
@@ -22,7 +22,7 @@ export function openStorage(settings: ServerSettings): { memory: EngineMemory; d
   const shards = memory.arenas.length * memory.shardsPerArena;
   const disk = diskSettings && openDisk(diskSettings, shards, saved?.diskHistoryFor(memory, diskSettings), tell);
   // This handle has no disk tier, so the items that it stores keep their copies on disk, which are still right.
-  const items = saved?.loadInto(new Engine(memory), disk, settings.evicts ? Mark.None : Mark.Pinned);
+  const items = saved?.loadInto(new Engine(memory), disk, pinFor(settings));
   if (items !== undefined) logLine('info', `loaded ${items} items from ${restartFile}`);
   return { memory, disk };
 }

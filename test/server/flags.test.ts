@@ -102,6 +102,16 @@ describe("memcached's flags", () => {
     expect(feed(`flush_all\r\n${set('a', 'v'.repeat(6000))}`)).toBe('OK\r\nSTORED\r\n');
   });
 
+  it.each(['touch KEY 5', 'gat 5 KEY', 'mg KEY T5', 'md KEY I T5'])('set a TTL in a full cache with -M: %s', (line) => {
+    const { engine, feed } = openService({ evicts: false, memoryBytes: 2 * 2 ** 20 });
+    expect(feed(times(60_000, (index) => set(`key${index}`, 'v'.repeat(12))))).toContain('out of memory');
+    feed(times(2000, (index) => `${line.replace('KEY', `key${index}`)}\r\n`));
+    const countHits = () => feed(times(2000, (index) => `mg key${index} q\r\n`)).split('HD').length - 1;
+    expect(countHits()).toBe(2000);
+    engine.now += 5000;
+    expect(countHits()).toBe(0);
+  });
+
   it('limit connections and values, turn commands off, and keep a pid file', async () => {
     const [pidFile, second] = [join(folder(), 'pid'), await freePort()];
     const server = await serve(

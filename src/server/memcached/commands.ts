@@ -10,7 +10,7 @@ import { parseUnsigned64 } from '../../protocol/memcached/line.js';
 import { Outcome } from '../../protocol/memcached/replies.js';
 import { Command, Mode, Option, type Request } from '../../protocol/memcached/request.js';
 import { Counter, type Counters } from '../counters.js';
-import type { SharedState } from '../settings.js';
+import type { ServerSettings, SharedState } from '../settings.js';
 import { expiryAfter, expiryOf } from './expiry.js';
 import { Flusher } from './flusher.js';
 import type { HitWriter } from './hit-writer.js';
@@ -34,7 +34,6 @@ export class CacheCommands {
   readonly #engine: Engine;
   readonly #counters: Counters;
   readonly #maxValueBytes: number;
-  /** Without evictions, every item is pinned. */
   readonly #pin: Mark;
   readonly #draft = new Draft();
   readonly #digits = Region.allocate(20);
@@ -44,7 +43,7 @@ export class CacheCommands {
     this.#engine = engine;
     this.#counters = counters;
     this.#maxValueBytes = shared.settings.maxValueBytes;
-    this.#pin = shared.settings.evicts ? Mark.None : Mark.Pinned;
+    this.#pin = pinFor(shared.settings);
     this.flusher = new Flusher(shared, engine, counters, this.invalidations);
   }
 
@@ -242,6 +241,11 @@ export class CacheCommands {
     this.result.cas = item.cas;
     return Outcome.Done;
   }
+}
+
+/** Without evictions every item is pinned, and has room for an expiry, since a full cache could find none for a touch. */
+export function pinFor({ evicts }: ServerSettings): Mark {
+  return evicts ? Mark.None : Mark.Pinned | Mark.HasExpiry;
 }
 
 /** Only the meta commands know of leases. To all others, a key that holds a placeholder holds nothing. */
