@@ -172,6 +172,8 @@ describe('UDP', () => {
     ]);
     expect((await ask('get a\r\n', 1, '\0\x07\0\0\0\x02\0\0'))[0]).toContain('multi-packet request not supported');
     expect((await ask('lru_crawler metadump all\r\n', 1))[0]).toContain('needs TCP');
+    await ask('mn N\r\nmg leased N30\r\n', 1);
+    expect((await ask('get leased\r\n', 1))[0].slice(8)).toBe('END\r\n');
 
     const store = storeAt(url, { udp: true });
     const records = [await putOne(store, 'small'), await putOne(store, 'large', newRecord('x'.repeat(50_000)))];

@@ -62,5 +62,6 @@ class MemcachedSession implements Session, Visitor {
 
   closed(): void {
     this.#frontend.commands.invalidations.unwatch(this.peer);
+    this.#frontend.text.forget(this.peer);
   }
 }

@@ -59,6 +59,11 @@ export class TextService {
     return at;
   }
 
+  /** Datagrams share one peer, so what one of them asked for must end with it. */
+  forget(peer: Peer): void {
+    this.#values.leaseReaders.delete(peer);
+  }
+
   #runOnKey(request: Request, key: Key, input: Region): void {
     const commands = this.#commands;
     switch (request.command) {
