@@ -93,7 +93,7 @@ export class Clients {
   }
 
   closeAll(): void {
-    for (const socket of this.#admitted) socket.destroy();
+    for (const socket of [...this.#served.keys(), ...this.#admitted]) socket.destroy();
   }
 
   #kick(socket: Socket): void {

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
+import { type AddressInfo, createServer, Socket } from 'node:net';
 import { afterEach, expect, it, onTestFinished, vi } from 'vitest';
 import { Region } from '../../src/core/region.js';
 import { Output } from '../../src/protocol/output.js';
@@ -47,10 +47,30 @@ it('drops the stalest holder at the hard cap, and idle ones down to the soft cap
   expect(dropped()).toEqual([1, 1, 1, 0]);
 });
 
-it('holds later requests behind a deferred reply', async () => {
-  const output = new Output();
+function newHost() {
   const counts = { countRead() {}, countWritten() {}, countDropped() {} };
-  const host = { output, pool: new BufferPool(), budget: new BufferBudget(BUDGET_LIMITS), ...counts };
+  return { output: new Output(), pool: new BufferPool(), budget: new BufferBudget(BUDGET_LIMITS), ...counts };
+}
+
+it('runs no waiting request once its socket is destroyed, as when the server stops to save the cache', () => {
+  const socket = new Socket();
+  let resume = () => {};
+  const serve = vi.fn((_input, start) => {
+    resume = connection.pause();
+    return start;
+  });
+  const connection = new Connection(socket, -1, newHost(), () => ({ bytesWanted: 0, closed() {}, serve }));
+  connection.receive(Region.allocate(1), 1);
+  resume();
+  expect(serve).toHaveBeenCalledTimes(2);
+  socket.destroy();
+  resume();
+  expect(serve).toHaveBeenCalledTimes(2);
+});
+
+it('holds later requests behind a deferred reply', async () => {
+  const host = newHost();
+  const { output } = host;
   let finish: ((reply: Buffer) => void) | undefined;
   const server = createServer((socket) => {
     // Echoes each byte, but defers its answer to a question mark.

@@ -184,7 +184,8 @@ export class Connection implements SocketPeer, Holder {
   #serveBacklog(): void {
     const backlog = this.#backlog;
     const { region, start, end } = backlog;
-    if (region === undefined || this.#stalls !== Stall.None) return;
+    // 'close' comes a turn after `destroy`, and by then a server that stops may have begun to save the cache.
+    if (region === undefined || this.#stalls !== Stall.None || this.#socket.destroyed) return;
     backlog.start = this.#serve(region, start, end);
     if (backlog.start === start || backlog.length > Traffic.ReadBytes) return;
     backlog.shrink();
