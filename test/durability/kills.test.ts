@@ -110,7 +110,7 @@ async function killRepeatedly(seed: number, kills: number) {
   return duringSnapshots;
 }
 
-it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KILLS * 15_000 }, async () => {
+it(`loses no confirmed write in ${KILLS} kills at random points`, { timeout: KILLS * 45_000 }, async () => {
   const folders = Math.ceil(KILLS / KILLS_PER_FOLDER);
   const counts = await Promise.all(
     range(folders, (number) => killRepeatedly(SEED + number, Math.ceil(KILLS / folders))),

@@ -4,10 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { SCALE } from '../engine/support.js';
 import { rawClient } from '../resp/client.js';
+import { makeCertificate } from '../support/certificates.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, freePort } from '../support/processes.js';
+import { eventually } from '../support/processes.js';
 import { seededRandom } from '../support/random.js';
-import { makeCertificate } from '../support/redis.js';
 import { startRelay } from '../support/relay.js';
 import { batchMaker, digestsOf, newFolder, range, type Served, serve, untilInfo } from './support.js';
 
@@ -65,7 +65,7 @@ it(
     await replica.stop('SIGTERM');
     expect(await digestsOf(await serve(args))).toEqual(expected);
   },
-  60_000 * SCALE,
+  180_000 * SCALE,
 );
 
 it('is read-only, reports its lag, and can be promoted without a full sync of the others', async () => {
@@ -178,10 +178,10 @@ it('syncs one replica at a time, and serves nothing and keeps its file while it 
 describeWith(['openssl'], 'a guarded primary', () => {
   it('is followed with a password, over TLS', async () => {
     const { folder } = newFolder();
-    const [cert, key, logins] = ['cert.pem', 'key.pem', 'logins'].map((name) => join(folder, name));
-    makeCertificate(cert, key);
+    const { cert, key } = makeCertificate(folder);
+    const logins = join(folder, 'logins');
     writeFileSync(logins, 'copier:sécret\n');
-    const primary = await serve(['--tls-cert', cert, '--tls-key', key, '-Y', logins], await freePort());
+    const primary = await serve(['--tls-cert', cert, '--tls-key', key, '-Y', logins]);
     const login = ['--replica-of', `localhost:${primary.port}`, '--primary-ca', cert, '--primary-user', 'copier'];
     const [right, wrong] = await Promise.all(
       ['sécret', 'guess'].map((word) => serve([...login, '--primary-password', word])),

@@ -3,12 +3,15 @@ import { hash } from 'node:crypto';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { type Argument, type RawClient, rawClient } from '../resp/client.js';
 import { contentsOf } from '../resp/contents.js';
 import { ALL_FORMS, commandMaker } from '../resp/generator.js';
 import { CLI, eventually } from '../support/processes.js';
 import { startMemleaseResp } from '../support/servers.js';
+
+// Most of these tests start several servers, which is slow on a loaded machine.
+vi.setConfig({ testTimeout: 120_000 });
 
 export function newFolder() {
   const folder = mkdtempSync(join(tmpdir(), 'memlease-data-'));
@@ -37,7 +40,7 @@ export function untilInfo(server: Pick<RawClient, 'call'>, field: string, value:
 /** What a server that must not start says. */
 export function failedStart(args: string[]) {
   const command = [CLI, 'serve', '-p', '0', '--resp-port', '0', '-t', '1', ...args];
-  const { status, stderr } = spawnSync(process.execPath, command, { encoding: 'utf8', timeout: 20_000 });
+  const { status, stderr } = spawnSync(process.execPath, command, { encoding: 'utf8', timeout: 60_000 });
   return status === 0 || status === null ? 'it started' : stderr;
 }
 

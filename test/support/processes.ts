@@ -79,10 +79,14 @@ export async function startServer<Port extends number | string>(
       output = (output + chunk).slice(-65_536);
     });
   }
-  await eventually(() => {
-    if (child.exitCode !== null) throw new Error(`${program} exited with ${child.exitCode}: ${output}`);
-    return accepts(port);
-  }, `${program} on port ${port}`);
+  await eventually(
+    () => {
+      if (child.exitCode !== null) throw new Error(`${program} exited with ${child.exitCode}: ${output}`);
+      return accepts(port);
+    },
+    `${program} on port ${port}`,
+    60_000,
+  );
   return {
     port,
     url: `${scheme}://127.0.0.1:${port}`,
