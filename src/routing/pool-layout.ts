@@ -3,6 +3,7 @@ import { fieldName, OptionError, parseField } from '../core/options.js';
 import { type Duration, parseDuration } from '../core/units.js';
 import { parseServerUrl, type ServerAddress } from '../stores/address.js';
 import type { Placement } from './key-hashes.js';
+import { ringLabel } from './ring.js';
 
 export interface PoolOptions {
   /** Server URLs. Keys are spread over them. */
@@ -103,7 +104,8 @@ function parseList(list: readonly string[], listPath: Path, seen: Map<string, Pa
     const path = [...listPath, index];
     const address = parseField(path, (field) => parseServerUrl(url, field));
     claim(seen, address.label, path);
-    if (address.name !== undefined) claim(names, `the name ${JSON.stringify(address.name)}`, path);
+    // Two databases of one server would share every point on the ring, and the second would get no keys.
+    claim(names, `the name ${JSON.stringify(ringLabel(address))} on the ring (set it with ?name=)`, path);
     return address;
   });
 }

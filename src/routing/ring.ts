@@ -14,7 +14,7 @@ const POINTS_PER_DIGEST = 4;
 const LIBMEMCACHED_MAX_SERVERS = 100;
 const MEMCACHED_PORT = 11211;
 
-function ringLabel({ name, host, port }: RingMember): string {
+export function ringLabel({ name, host, port }: RingMember): string {
   return name ?? (port === MEMCACHED_PORT ? host : `${host}:${port}`);
 }
 

@@ -52,6 +52,7 @@ describe('a topology file', () => {
     ['servers: [memcached://a]\ngutter: *spares', ':2: Unresolved alias'],
     ['servers: [memcached://a]\n---\nservers: []', ':2: a second document'],
     ['{\n "servers": [\n  7\n ]\n}', ':3: servers[0]'],
+    ['servers:\n  - redis://a/1\n  - redis://a/2', ':3: servers[1] repeats the name "a:6379" on the ring'],
     ['', ':1: the file must hold fields'],
     [
       `${YAML}  other:\n    servers: [memcached://o]\n    prefixes: ['s:']`,
