@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { systemClock } from '../core/clock.js';
 import { MemleaseError } from '../core/errors.js';
+import { EPOCH_KEY } from '../core/token.js';
 import { Fleet } from '../routing/fleet.js';
 import type { Server } from '../routing/server.js';
 import type { Spool } from '../routing/spool.js';
@@ -12,6 +13,7 @@ import { RequestWindow } from '../transport/window.js';
 import { Backend } from './backend.js';
 import type { ServerLink } from './batch.js';
 import type { Dialect } from './dialect.js';
+import { FlushGuard } from './flush-guard.js';
 import { FlushingStore } from './flushing-store.js';
 import type { Gate } from './gate.js';
 import type { Meter } from './meter.js';
@@ -30,6 +32,7 @@ export interface Surroundings {
 
 /** Opens the servers of one topology after another. A connection outlives a reload, and so do the leases on it. */
 export class Backends {
+  readonly guard: FlushGuard;
   readonly #surroundings: Surroundings;
   readonly #window = new RequestWindow();
   /** By everything that a connection is made from. */
@@ -37,14 +40,10 @@ export class Backends {
   readonly #stores = new Map<string, FlushingStore>();
   readonly #heartbeat = setInterval(() => this.#beat(), HEARTBEAT_MS).unref();
   #fleet: Fleet | undefined;
-  #neverFlushed = new Set<string>();
 
   constructor(surroundings: Surroundings) {
     this.#surroundings = surroundings;
-  }
-
-  mayFlush({ label }: ServerAddress): boolean {
-    return !this.#neverFlushed.has(label);
+    this.guard = new FlushGuard(surroundings.log);
   }
 
   /** Call with no request in flight. It resolves when each server is fit to be read, or is marked down. */
@@ -55,7 +54,9 @@ export class Backends {
     const fleet = this.#openFleet(topology);
     const kept = [...fleet.pools.values()].filter(({ name }) => topology.pools.get(name)?.neverFlush);
     this.#fleet = fleet;
-    this.#neverFlushed = new Set(kept.flatMap(({ servers }) => servers.map(({ address }) => address.label)));
+    this.guard.neverFlushed = new Set(kept.flatMap(({ servers }) => servers.map(({ address }) => address.label)));
+    const links = fleet.servers.map(({ address }) => this.#linkTo(address, topology));
+    for (const [at, server] of fleet.servers.entries()) server.requireAdmission(() => admit(server, links[at]));
 
     // Or every client would wait out the deadline of a server that is known to be gone.
     for (const server of fleet.servers.filter(({ address }) => wereDown?.includes(address.label))) {
@@ -64,7 +65,6 @@ export class Backends {
     await Promise.allSettled(fleet.servers.map((server) => server.call(async () => {})));
     await past.moveTo(topology, fleet.pools);
 
-    const links = fleet.servers.map(({ address }) => this.#linkTo(address, topology));
     this.#closeLinksBut(links);
     for (const link of links) greet(link);
     const byServer = new Map(
@@ -103,21 +103,27 @@ export class Backends {
   #openStore(address: ServerAddress, topology: Topology): Store {
     const store = new FlushingStore(openStore(address, { timeoutMs: topology.timeoutMs, window: this.#window }), {
       isAdopting: () => this.#surroundings.past.isEmpty,
-      flush: async () => {
-        if (this.#decideToFlush(address)) await this.#linkTo(address, topology).flush();
-      },
+      flush: () => this.#purge(address, topology),
     });
     this.#stores.set(address.label, store);
     // The rest of a store is for the library's leases, which routing never uses.
     return store as unknown as Store;
   }
 
-  #decideToFlush(address: ServerAddress): boolean {
-    const { log } = this.#surroundings;
-    const server = address.label;
-    if (this.mayFlush(address)) log.warn({ server }, 'emptying a server that may hold deleted values');
-    else log.error({ server }, 'a server may hold deleted values, and neverFlush keeps it from being emptied');
-    return this.mayFlush(address);
+  async #purge(address: ServerAddress, topology: Topology): Promise<void> {
+    const { label } = address;
+    try {
+      await this.guard.purge(label, 'it has missed deletes', this.#linkTo(address, topology));
+    } catch (error) {
+      // Nothing else records why a newcomer to a pool is held out, so a reload would let it in.
+      if (this.guard.isHeldOut(label)) this.#spoolFlush(label);
+      throw error;
+    }
+  }
+
+  #spoolFlush(label: string): void {
+    const server = this.#fleet?.servers.find(({ address }) => address.label === label);
+    if (server?.queued === 0) server.invalidate([EPOCH_KEY]).catch(() => {});
   }
 
   #linkTo(address: ServerAddress, { timeoutMs }: Topology): ServerLink {
@@ -125,7 +131,9 @@ export class Backends {
     const options = { timeoutMs, window: this.#window, writesAtOnce: true };
     const link =
       this.#links.get(identity) ??
-      this.#surroundings.dialect.openLink(address, options, () => this.#decideToFlush(address));
+      this.#surroundings.dialect.openLink(address, options, (server) =>
+        this.guard.purge(address.label, 'it has restarted or been promoted', server),
+      );
     this.#links.set(identity, link);
     return link;
   }
@@ -152,6 +160,15 @@ export class Backends {
       server.call((store) => store.read(keys)).catch(() => {});
     }
     for (const link of this.#links.values()) greet(link);
+  }
+}
+
+async function admit(server: Server, link: ServerLink): Promise<void> {
+  try {
+    await link.admit();
+  } catch (error) {
+    server.markDown(error);
+    throw error;
   }
 }
 

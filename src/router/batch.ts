@@ -2,6 +2,7 @@ import { Region } from '../core/region.js';
 import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
 import type { Output } from '../protocol/output.js';
 import type { Connection } from '../transport/connection.js';
+import type { Flushable } from './flush-guard.js';
 import type { Meter } from './meter.js';
 import { NOTHING, Replies, Slice } from './replies.js';
 import { keep } from './slab.js';
@@ -10,10 +11,10 @@ import { keep } from './slab.js';
 export type ReplyHandler = (reply: Slice | Error) => void;
 
 /** The router's own connection to one server, made again after it fails. */
-export interface ServerLink {
+export interface ServerLink extends Flushable {
   connection(): Connection;
-  /** Empties the server. */
-  flush(): Promise<void>;
+  /** Rejects if the server has come back with values that must not be read. */
+  admit(): Promise<void>;
   close(): void;
 }
 

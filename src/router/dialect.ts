@@ -6,6 +6,7 @@ import type { Peer, Session } from '../transport/inbound/session.js';
 import type { Batch, ServerLink } from './batch.js';
 import type { Client } from './client.js';
 import type { Dispatcher } from './dispatcher.js';
+import type { Flushable } from './flush-guard.js';
 
 /** Room for the library's largest record. */
 export const MAX_REQUEST_BYTES = MAX_RECORD_BYTES + 2 ** 20;
@@ -18,11 +19,13 @@ export interface Front {
   statistics(): [string, string | number][];
 }
 
+export type Rewound = (server: Flushable) => Promise<void>;
+
 /** One protocol, towards the clients and towards the servers. */
 export interface Dialect {
   readonly kind: 'memcached' | 'redis';
-  /** `rewound` is asked whether to empty a server that may have got deleted values back. */
-  openLink(address: ServerAddress, options: ConnectionOptions, rewound: () => boolean): ServerLink;
+  /** `rewound` deals with a server that may have got deleted values back, before anything else is sent to it. */
+  openLink(address: ServerAddress, options: ConnectionOptions, rewound: Rewound): ServerLink;
   openBatch(link: ServerLink, output: Output): Batch;
   openSession(front: Front, client: Client, peer: Peer): Session;
 }

@@ -12,6 +12,8 @@ import { type Remover, Target } from './target.js';
 /** A queue of the longest memcached keys collapses into a flush a little past this. */
 const MOST_QUEUED_WITHOUT_FLUSH = 25_000;
 
+export type FlushScope = 'everything' | 'caches';
+
 /** Says where each key goes under one topology. A reload makes a new one. */
 export class Dispatcher {
   readonly #fleet: Fleet;
@@ -51,16 +53,18 @@ export class Dispatcher {
     return new Target(this.#placer.pool, this.#placer.hash, backend, this.#remove);
   }
 
-  /** Empties every server, now or when it returns. */
-  async flushAll(): Promise<Invalidation> {
-    const kept = this.servers.find(({ address }) => !this.#backends.mayFlush(address));
+  /** Empties every server, now or when it returns. A library that drops its entries has not asked for data to go. */
+  async flushAll(scope: FlushScope): Promise<Invalidation> {
+    const { guard } = this.#backends;
+    const kept = this.servers.find(({ address }) => guard.neverFlushed.has(address.label));
     if (kept) throw new MemleaseError('MISCONFIGURED', `${kept.address.label} is in a pool with neverFlush`);
+    if (scope === 'everything') for (const { address } of this.servers) guard.noteRequest(address.label);
     return outcomeOf(this.servers.map((server) => server.invalidate([EPOCH_KEY])));
   }
 
   readonly #remove: Remover = async (server, keys) => {
     const isFull = server.health === 'down' && server.queued >= MOST_QUEUED_WITHOUT_FLUSH;
-    if (isFull && !this.#backends.mayFlush(server.address)) {
+    if (isFull && this.#backends.guard.neverFlushed.has(server.address.label)) {
       throw new MemleaseError('UNREACHABLE', `${server.address.label} is down, and its spool is full`);
     }
     return server.invalidate(keys);

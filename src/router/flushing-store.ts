@@ -2,7 +2,7 @@ import { EPOCH_KEY } from '../core/token.js';
 import { ABSENT, type Records, type Store, type Write } from '../stores/store.js';
 
 export interface FlushPolicy {
-  /** Empties the server, unless its pool forbids that. */
+  /** Empties the server, unless its pool forbids that. Rejects if it can be neither emptied nor read. */
   flush(): Promise<void>;
   /** True while a router starts for the first time, on servers whose values it must take on trust. */
   isAdopting(): boolean;

@@ -57,8 +57,9 @@ describeWith(['memcached', PYMEMCACHE], 'pymemcache through the router', () => {
 
 describeWith(['redis-server', 'redis-cli'], 'redis-cli through the router', () => {
   it('gets no deleted value while servers are killed and return from their snapshots', async () => {
+    const cache = ['--maxmemory-policy', 'allkeys-lru'];
     const start = (index: number, port?: number) =>
-      during(startRedis({ port, args: ['--dir', folder(), '--dbfilename', `${index}.rdb`] }));
+      during(startRedis({ port, args: [...cache, '--dir', folder(), '--dbfilename', `${index}.rdb`] }));
     const servers = await Promise.all([0, 1, 2].map((index) => start(index)));
     const [first, second, gutter] = servers.map(({ url }) => url);
     const router = await during(startRouter({ servers: [first, second], gutter: [gutter] }));

@@ -95,8 +95,8 @@ describeWith(['redis-server'], 'memlease route in front of Redis', () => {
     await router.whenDown(0);
   });
 
-  it('empties a server that returns from a snapshot, unless its pool says never to', async () => {
-    const args = ['--dir', folder()];
+  it('empties a cache that returns from a snapshot, unless its pool says never to', async () => {
+    const args = ['--dir', folder(), '--maxmemory-policy', 'allkeys-lru'];
     const server = await during(startRedis({ args }));
     await redisCommand(server, 'SET', 'adopted', 'warm');
     const kept = { prefixes: ['kept'], servers: [`${server.url}/1`], neverFlush: true };

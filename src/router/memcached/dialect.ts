@@ -7,6 +7,7 @@ import { Link } from '../../transport/link.js';
 import { misconfigured, type Peer } from '../../transport/socket.js';
 import type { ServerLink } from '../batch.js';
 import type { Dialect } from '../dialect.js';
+import type { Contents } from '../flush-guard.js';
 import { TextBatch } from './batch.js';
 import { TextSession } from './session.js';
 
@@ -24,6 +25,13 @@ class TextLink extends Link implements ServerLink {
   constructor(peer: Peer, options: ConnectionOptions, credentials: Credentials | undefined) {
     super(peer, withLogin(options, peer, credentials));
     this.#peer = peer;
+  }
+
+  /** A memcached comes back empty. */
+  async admit(): Promise<void> {}
+
+  async contents(): Promise<Contents> {
+    return 'cache';
   }
 
   async flush(): Promise<void> {

@@ -130,7 +130,7 @@ export class TextSession implements Session {
   #flush(applied: string, queued: string): boolean {
     if (!this.#client.admitsAlone()) return false;
     const answer = this.#client.expectLater();
-    this.#front.dispatcher.flushAll().then(
+    this.#front.dispatcher.flushAll('everything').then(
       ({ status }) => answer.answer(Slice.of(status === 'applied' ? applied : queued)),
       (error) => answer.answer(Slice.of(applied && serverError(error))),
     );

@@ -8,23 +8,22 @@ import { Session } from '../../stores/redis/session.js';
 import type { Connection, ConnectionOptions } from '../../transport/connection.js';
 import { closed, type Peer } from '../../transport/socket.js';
 import type { ServerLink } from '../batch.js';
-import type { Dialect } from '../dialect.js';
+import type { Dialect, Rewound } from '../dialect.js';
+import type { Contents } from '../flush-guard.js';
 import { RespBatch } from './batch.js';
+import { Database, ROUTER_HISTORY_KEY } from './database.js';
 import { RespSession } from './session.js';
-
-/** Apart from the library's record, which a library would bring up to date without emptying anything. */
-const HISTORY_KEY = 'memlease:route:run_id';
 
 class RespLink implements ServerLink {
   readonly #peer: Peer;
   readonly #address: ServerAddress;
   readonly #options: ConnectionOptions;
-  readonly #rewound: () => boolean;
+  readonly #rewound: Rewound;
   #session: Session | undefined;
   #lastHistory: string | undefined;
   #isClosed = false;
 
-  constructor(address: ServerAddress, options: ConnectionOptions, rewound: () => boolean) {
+  constructor(address: ServerAddress, options: ConnectionOptions, rewound: Rewound) {
     this.#peer = peerOf(address);
     this.#address = address;
     this.#options = options;
@@ -35,11 +34,19 @@ class RespLink implements ServerLink {
     return this.#openSession().connection;
   }
 
+  async admit(): Promise<void> {
+    await this.#openSession().greeted();
+  }
+
+  contents(): Promise<Contents> {
+    return this.#databaseOf(this.#openSession()).contents();
+  }
+
   async flush(): Promise<void> {
     const session = this.#openSession();
     const { history } = await session.greeted();
-    await this.#empty((commands) => session.run(commands));
-    await session.run([keepRecord(HISTORY_KEY, history)]);
+    await this.#databaseOf(session).flush();
+    await session.run([keepRecord(ROUTER_HISTORY_KEY, history)]);
   }
 
   close(): void {
@@ -52,30 +59,29 @@ class RespLink implements ServerLink {
     const current = this.#session;
     if (current?.connection.isOpen) {
       if (current.facts && current.recheckIfDue()) {
-        current.run([keepRecord(HISTORY_KEY, current.facts.history)]).catch(() => {});
+        current.run([keepRecord(ROUTER_HISTORY_KEY, current.facts.history)]).catch(() => {});
       }
       return current;
     }
     this.#session = new Session(this.#peer, this.#address, this.#options, (run, { history }) =>
-      this.#emptyIfRewound(run, history),
+      this.#checkHistory(run, history),
     );
     return this.#session;
   }
 
   /** A server that restarted from a snapshot, or was promoted while it lagged, holds values that had been deleted. */
-  async #emptyIfRewound(run: Run, history: string): Promise<void> {
-    const [recorded] = await run([['GET', HISTORY_KEY]]);
+  async #checkHistory(run: Run, history: string): Promise<void> {
+    const [recorded] = await run([['GET', ROUTER_HISTORY_KEY]]);
     if (recorded instanceof RespError) throw failureFor(this.#peer, recorded);
     const earlier = recorded?.toString() ?? this.#lastHistory ?? history;
-    if (earlier !== history && this.#rewound()) await this.#empty(run);
-    // Only once it is empty, or a failure above would hide the rewind for good.
+    if (earlier !== history) await this.#rewound(new Database(this.#peer, run));
+    // Only once it is dealt with, or a failure above would hide the rewind for good.
     this.#lastHistory = history;
-    await run([['SET', HISTORY_KEY, history]]);
+    await run([['SET', ROUTER_HISTORY_KEY, history]]);
   }
 
-  async #empty(run: Run): Promise<void> {
-    const [reply] = await run([['FLUSHDB', 'ASYNC']]);
-    if (reply instanceof RespError) throw failureFor(this.#peer, reply);
+  #databaseOf(session: Session): Database {
+    return new Database(this.#peer, (commands) => session.run(commands));
   }
 }
 

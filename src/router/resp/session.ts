@@ -7,6 +7,7 @@ import type { Peer, Session } from '../../transport/inbound/session.js';
 import type { Batch } from '../batch.js';
 import type { Client } from '../client.js';
 import { type Front, MAX_REQUEST_BYTES } from '../dialect.js';
+import type { FlushScope } from '../dispatcher.js';
 import { OwnKey, ownKeyAt } from '../own-keys.js';
 import { Replies, Slice } from '../replies.js';
 import { Effect } from '../target.js';
@@ -136,7 +137,7 @@ export class RespSession implements Session {
     const splittable = routed ? undefined : SPLIT_COMMANDS.get(name);
     if (routed) this.#forward(name, routed);
     else if (splittable) return this.#split(name, splittable);
-    else if (name === 'FLUSHDB' || name === 'FLUSHALL') return this.#flush(OK);
+    else if (name === 'FLUSHDB' || name === 'FLUSHALL') return this.#flushByName();
     else if (name === 'PUBLISH' && request.count > 1 && request.text(1) === channelFor(0)) return this.#announce();
     else if (name === 'QUIT') this.#end(OK);
     else if (name === 'MULTI') this.#beginTransaction();
@@ -158,7 +159,7 @@ export class RespSession implements Session {
       return true;
     }
     for (let index = 1; command.effect === Effect.Remove && index < request.count; index++) {
-      if (ownKey(index) === OwnKey.Epoch) return this.#flush(':1\r\n');
+      if (ownKey(index) === OwnKey.Epoch) return this.#flush('caches', ':1\r\n');
     }
     const answer = this.#client.expectLater();
     split(this.#front.dispatcher, request, command, (reply, queued) => {
@@ -168,10 +169,17 @@ export class RespSession implements Session {
     return true;
   }
 
-  #flush(reply: string): boolean {
+  #flushByName(): boolean {
+    const hasMode = request.count === 2 && (request.is(1, 'ASYNC') || request.is(1, 'SYNC'));
+    if (request.count === 1 || hasMode) return this.#flush('everything', OK);
+    this.#client.say(errorLine('ERR', 'syntax error'));
+    return true;
+  }
+
+  #flush(scope: FlushScope, reply: string): boolean {
     if (!this.#client.admitsAlone()) return false;
     const answer = this.#client.expectLater();
-    this.#front.dispatcher.flushAll().then(
+    this.#front.dispatcher.flushAll(scope).then(
       ({ status }) => {
         this.#hasSpooled ||= status === 'queued';
         answer.answer(Slice.of(reply));
