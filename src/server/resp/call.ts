@@ -18,7 +18,8 @@ import type { Runtime } from './runtime.js';
 export class Call {
   readonly runtime: Runtime;
   readonly data: Data;
-  readonly room: Room;
+  /** The runtime's forecast while a transaction is sized. */
+  room: Room;
   client: Client;
   reply: ReplyWriter;
   job: Job;

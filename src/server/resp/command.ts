@@ -68,7 +68,7 @@ export interface Command {
   readonly flags: number;
   readonly keys: KeyPositions;
   readonly run: Handler;
-  /** Tells `call.room` what the command may need. It must change nothing. */
+  /** Tells `call.room` what the command may need. It must change nothing. With `Copies`, it is for a forecast only. */
   readonly growth: Handler | undefined;
 }
 

@@ -1,4 +1,4 @@
-import { mainRootOf, nodeBytesOf } from '../../engine/collections/head.js';
+import { mainRootOf } from '../../engine/collections/head.js';
 import type { Engine } from '../../engine/engine.js';
 import { ItemType } from '../../engine/item.js';
 import type { Shard } from '../../engine/shard.js';
@@ -91,8 +91,7 @@ export class Executor {
     if (!this.#runtime.watches.areUnchanged(client)) return false;
     for (const job of jobs) this.#admit(client, job.command.flags);
     for (const job of jobs) this.#awaitReaders(job);
-    for (const job of jobs) this.#foreseeGrowth(job);
-    call.room.secure();
+    this.#secureAll(jobs);
     call.mayWait = false;
     reply.array(jobs.length);
     for (const job of jobs) {
@@ -155,27 +154,28 @@ export class Executor {
     else this.#call.room.need(job.key(0), job.request.count - 2, job.request.byteLength);
   }
 
+  #secureAll(jobs: readonly Job[]): void {
+    const { room, forecast } = this.#runtime;
+    this.#call.room = forecast;
+    try {
+      for (const job of jobs) this.#foreseeGrowth(job);
+      forecast.secure();
+    } finally {
+      forecast.forget();
+      this.#call.room = room;
+    }
+  }
+
   #foreseeGrowth(job: Job): void {
     const call = this.#call;
     call.job = job;
     call.request = job.request;
     try {
-      if ((job.command.flags & Flag.Allocates) !== 0) this.#needRoom(job);
-      else if ((job.command.flags & Flag.Copies) !== 0) this.#needRoomForCopies(job);
+      if ((job.command.flags & (Flag.Allocates | Flag.Copies)) !== 0) this.#needRoom(job);
     } catch (error) {
       // Its arguments are wrong, and it will fail alone when its turn comes.
       if (!(error instanceof ReplyError)) throw error;
     }
-  }
-
-  /** Any of its keys may be the one that receives what the others hold. A set's member doubles in a sorted set. */
-  #needRoomForCopies({ keys }: Job): void {
-    const items = keys.map((key) => {
-      const item = this.#engine.shardOf(key).find(key);
-      return item === undefined ? 0 : item.bytes + nodeBytesOf(item);
-    });
-    const bytes = 2 * items.reduce((sum, size) => sum + size, 0);
-    for (const key of keys.slice(0, 2)) this.#call.room.needPlain(key, bytes);
   }
 
   #admit(client: Client, flags: number): void {

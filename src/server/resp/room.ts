@@ -1,6 +1,7 @@
 import { Size } from '../../engine/arena.js';
 import { nodeBytesOf } from '../../engine/collections/head.js';
 import { Node, Record } from '../../engine/collections/layout.js';
+import { BLOCK_BYTES } from '../../engine/collections/paged-string.js';
 import type { Engine } from '../../engine/engine.js';
 import { Tier } from '../../engine/hash-index.js';
 import { type Key, Keys } from '../../engine/key.js';
@@ -10,7 +11,7 @@ import type { Request } from '../../protocol/resp/request.js';
 import { fail, Problem } from './errors.js';
 
 /** Upper bounds on what a write can allocate. */
-const enum Bound {
+export const enum Bound {
   /** Two pages for the index, two for splits that run up the trees, and two for roots on their way to a new size. */
   BasePages = 6,
   /** An item and its roots may each be the first of their size class. */
@@ -35,6 +36,21 @@ const enum Bound {
 /** Size classes round a chunk up by less than this. */
 const ROUNDING = 1.15;
 
+/** So many writes into a string, with so many bytes in all, of which none ends past `end`. */
+export interface StringEdit {
+  readonly length: number;
+  /** It was set in one piece, so it may have to be rewritten as blocks. */
+  readonly isPlain: boolean;
+  readonly end: number;
+  readonly bytes: number;
+  readonly writes: number;
+}
+
+/** The leaves for so many new entries, of so many bytes in all. */
+export function recordBytesFor(entries: number, bytes: number): number {
+  return (Math.min(bytes, entries * Record.MaxBytes) + entries * Bound.EntryBytes) * Bound.Slack;
+}
+
 /**
  * Reserves, before a command or a transaction changes anything, all the memory that it could need. Cache items are
  * evicted for it, and if that is not enough it is refused whole. So no handler can run out of memory half way.
@@ -44,9 +60,11 @@ export class Room {
   readonly #shards: Shard[] = [];
   readonly #bytes: Float64Array;
   readonly #classes: Float64Array;
+  readonly #basePages: number;
   #count = 0;
 
-  constructor(engine: Engine) {
+  constructor(engine: Engine, basePages: number = Bound.BasePages) {
+    this.#basePages = basePages;
     this.#engine = engine;
     this.#bytes = new Float64Array(engine.shards.length);
     this.#classes = new Float64Array(engine.shards.length);
@@ -67,8 +85,18 @@ export class Room {
       const item = shard.find(key);
       splitBytes = Math.min(splitBytes, item === undefined ? 0 : 2 * nodeBytesOf(item));
     }
-    const recordBytes = Math.min(bytes, entries * Record.MaxBytes) + entries * Bound.EntryBytes;
-    this.needPlain(key, bytes, splitBytes + recordBytes * Bound.Slack);
+    this.needPlain(key, bytes, splitBytes + recordBytesFor(entries, bytes));
+  }
+
+  needEdit(key: Key, { length, isPlain, end, bytes, writes }: StringEdit): void {
+    const rewritten = isPlain ? length : 0;
+    const newBlocks = Math.ceil((Math.max(0, end - length) + rewritten) / BLOCK_BYTES);
+    this.need(key, newBlocks + 2 * writes, bytes + rewritten + 2 * writes * BLOCK_BYTES);
+  }
+
+  /** For an element of so many bytes that goes from one list to another. */
+  needMove(_source: Key, target: Key, bytes: number): void {
+    this.need(target, 1, bytes);
   }
 
   /** For a value that needs no tree, or whose tree is copied whole. */
@@ -85,7 +113,7 @@ export class Room {
     for (let index = 0; index < this.#count; index++) {
       const shard = this.#shards[index];
       const classes = Math.min(this.#classes[shard.number], CHUNK_BYTES.length);
-      const pages = Bound.BasePages + classes + Math.ceil(this.#bytes[shard.number] / Size.Page);
+      const pages = this.#basePages + classes + Math.ceil(this.#bytes[shard.number] / Size.Page);
       const enough = Math.max(pages, Bound.ShortPages);
       if (shard.slabs.sparePages < enough && !this.#reserve(shard, enough)) fail(Problem.OutOfMemory);
     }

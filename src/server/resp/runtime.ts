@@ -14,6 +14,7 @@ import { Channels } from './channels.js';
 import type { Client } from './client.js';
 import { Data } from './data.js';
 import { Executor } from './executor.js';
+import { Forecast } from './forecast.js';
 import { LockSet } from './locks.js';
 import { Recorder } from './recorder.js';
 import { Room } from './room.js';
@@ -45,6 +46,7 @@ export class Runtime {
   readonly keeper: Keeper;
   readonly data: Data;
   readonly room: Room;
+  readonly forecast: Forecast;
   readonly locks: LockSet;
   readonly recorder: Recorder;
   readonly watches: Watches;
@@ -65,6 +67,7 @@ export class Runtime {
     this.keeper = new Keeper(engine, shared.custody);
     this.data = new Data(engine, this.keeper, shared.dials);
     this.room = new Room(engine);
+    this.forecast = new Forecast(engine);
     this.locks = new LockSet(engine.shards);
     this.recorder = new Recorder(this.locks);
     this.watches = new Watches(engine, shared);

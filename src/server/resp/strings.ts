@@ -82,9 +82,7 @@ export class Strings {
     const shard = this.#data.shardOf(key);
     const item = shard.find(key);
     const length = item !== undefined && isString(item) ? this.lengthOf(shard, item) : 0;
-    const rewritten = item?.type === ItemType.Bytes ? length : 0;
-    const newBlocks = Math.ceil((Math.max(0, end - length) + rewritten) / BLOCK_BYTES);
-    room.need(key, newBlocks + 2 * writes, bytes + rewritten + 2 * writes * BLOCK_BYTES);
+    room.needEdit(key, { length, isPlain: item?.type === ItemType.Bytes, end, bytes, writes });
   }
 
   /** Overwrites a range of a string or an absent key, padding with zeros up to it. Returns the new length. */

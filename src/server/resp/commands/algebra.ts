@@ -114,6 +114,10 @@ export function storeMembers(call: Call, members: readonly Scored[], isSorted: b
   call.reply.integer(members.length);
 }
 
+export function storeGrowth({ runtime, job }: Call): void {
+  runtime.forecast.needUnion(job.keys.slice(1), job.key(0));
+}
+
 function onSets(name: string, operation: Operation): Command[] {
   const combine = (call: Call, firstKey: number): Scored[] =>
     operation(operandsFrom(call, firstKey, false), AGGREGATES.SUM, 0);
@@ -122,9 +126,10 @@ function onSets(name: string, operation: Operation): Command[] {
     call.reply.set(members.length);
     for (const [member] of members) call.reply.text(member);
   };
+  const store = (call: Call): void => storeMembers(call, combine(call, 1), false);
   return [
     command(name, -2, Flag.Reads, ALL_KEYS, list),
-    command(`${name}STORE`, -3, Flag.Derives, ALL_KEYS, (call) => storeMembers(call, combine(call, 1), false)),
+    command(`${name}STORE`, -3, Flag.Derives, ALL_KEYS, store, storeGrowth),
   ];
 }
 
@@ -182,7 +187,7 @@ function onSortedSets(name: string, operation: Operation, options: readonly stri
   const store = (call: Call): void => storeMembers(call, inOrder(combineSorted(call, operation, options)[0]), true);
   return [
     command(name, -3, Flag.Reads, keysCountedAt(1), list),
-    command(`${name}STORE`, -4, Flag.Derives, keysAt(1, 1, 1, 2), store),
+    command(`${name}STORE`, -4, Flag.Derives, keysAt(1, 1, 1, 2), store, storeGrowth),
   ];
 }
 

@@ -1,4 +1,5 @@
 import { Span } from '../../../engine/collections/span.js';
+import type { Key } from '../../../engine/key.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, keysAt, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
@@ -95,23 +96,35 @@ const OPERATORS: Readonly<Record<string, (left: number, right: number) => number
   NOT: (left) => ~left,
 };
 
+function sourcesOf(call: Call): Key[] {
+  return Array.from({ length: call.job.keyCount - 1 }, (_, number) => call.key(number + 1));
+}
+
+function longestOf({ data }: Call, sources: readonly Key[]): number {
+  return sources.reduce((longest, key) => Math.max(longest, data.strings.length(key)), 0);
+}
+
+function combineGrowth(call: Call): void {
+  const sources = sourcesOf(call);
+  call.runtime.forecast.needLongest(sources, call.key(), longestOf(call, sources));
+}
+
 function combine(call: Call): void {
   const { data, room } = call;
   const operator = OPERATORS[call.request.text(1).toUpperCase()] ?? fail(Problem.Syntax);
   if (operator === OPERATORS.NOT && call.count > 4) fail('ERR BITOP NOT must be called with a single source key.');
-  const sources = Array.from({ length: call.job.keyCount - 1 }, (_, number) => call.key(number + 1));
-  const length = sources.reduce((longest, key) => Math.max(longest, data.strings.length(key)), 0);
+  const sources = sourcesOf(call);
+  // Before the work: a string with gaps can be far longer than all the memory there is.
+  if (longestOf(call, sources) > 0) room.needPlain(call.key(), longestOf(call, sources));
+  room.secure();
+  const length = longestOf(call, sources);
   const result = data.strings.read(sources[0], 0, length);
   for (const key of operator === OPERATORS.NOT ? sources : sources.slice(1)) {
     const operand = data.strings.read(key, 0, length);
     for (let at = 0; at < length; at++) result[at] = operator(result[at], operand[at]);
   }
   if (length === 0) data.delete(call.key());
-  else {
-    room.needPlain(call.key(), length);
-    room.secure();
-    data.putString(call.key(), Span.of(result), NEVER);
-  }
+  else data.putString(call.key(), Span.of(result), NEVER);
   if (data.hasChanged) call.recordValue(call.key());
   call.reply.integer(length);
 }
@@ -121,6 +134,6 @@ export const BITMAP_COMMANDS: readonly Command[] = [
   command('SETBIT', 4, Flag.Stores, ONE_KEY, setBit, setBitGrowth),
   command('BITCOUNT', -2, Flag.Reads, ONE_KEY, countBits),
   command('BITPOS', -3, Flag.Reads, ONE_KEY, findBit),
-  command('BITOP', -4, Flag.Derives, keysAt(2, -1), combine),
+  command('BITOP', -4, Flag.Derives, keysAt(2, -1), combine, combineGrowth),
   ...BITFIELD_COMMANDS,
 ];

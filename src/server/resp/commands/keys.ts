@@ -53,6 +53,11 @@ function type(call: Call): void {
   call.reply.status(item === undefined ? 'none' : typeNameOf(item));
 }
 
+/** By the key, since a transaction is sized before its SELECTs have run. */
+function databaseOf(call: Call): number {
+  return call.key().space - Databases.FirstSpace;
+}
+
 function inDatabase(call: Call, { source, start, length }: Key, database: number): Key {
   const key = new Key();
   call.runtime.engine.aim(key, source, start, length, Databases.FirstSpace + database);
@@ -101,17 +106,27 @@ function move(call: Call): void {
   call.reply.boolean(moveKey(call, inDatabase(call, call.key(), database), false));
 }
 
-function copy(call: Call): void {
-  let { database } = call.client;
+function copyOptionsOf(call: Call): readonly [target: Key, mayReplace: boolean] {
+  let database = databaseOf(call);
   let mayReplace = false;
   for (let index = 3; index < call.count; index++) {
     if (call.is(index, 'REPLACE')) mayReplace = true;
     else if (call.isOption(index, 'DB')) database = databaseAt(call, ++index);
     else fail(Problem.Syntax);
   }
-  if (database === call.client.database && namesOneKey(call)) fail(SAME_OBJECT);
-  call.reply.boolean(copyKey(call, inDatabase(call, call.key(1), database), mayReplace));
+  if (database === databaseOf(call) && namesOneKey(call)) fail(SAME_OBJECT);
+  return [inDatabase(call, call.key(1), database), mayReplace];
 }
+
+function copyingTo(targetOf: (call: Call) => Key): Handler {
+  return (call) => call.runtime.forecast.needCopy(call.key(), targetOf(call));
+}
+
+const copy: Handler = (call) => call.reply.boolean(copyKey(call, ...copyOptionsOf(call)));
+const renameIfAbsent: Handler = (call) => call.reply.boolean(rename(call, false));
+const renameGrowth = copyingTo((call) => call.key(1));
+const copyGrowth = copyingTo((call) => copyOptionsOf(call)[0]);
+const moveGrowth = copyingTo((call) => inDatabase(call, call.key(), databaseAt(call, 2)));
 
 function encoding(call: Call): void {
   const { data, reply } = call;
@@ -155,10 +170,10 @@ export const KEY_COMMANDS: readonly Command[] = [
   command('EXISTS', -2, Flag.FastRead, ALL_KEYS, exists),
   command('TOUCH', -2, Flag.FastRead, ALL_KEYS, exists),
   command('TYPE', 2, Flag.FastRead, ONE_KEY, type),
-  command('RENAME', 3, Flag.Derives, TWO_KEYS, renameOver),
-  command('RENAMENX', 3, Flag.Derives, TWO_KEYS, (call) => call.reply.boolean(rename(call, false))),
-  command('COPY', -3, Flag.Derives | Flag.Global, TWO_KEYS, copy),
-  command('MOVE', 3, Flag.Derives | Flag.Global, ONE_KEY, move),
+  command('RENAME', 3, Flag.Derives, TWO_KEYS, renameOver, renameGrowth),
+  command('RENAMENX', 3, Flag.Derives, TWO_KEYS, renameIfAbsent, renameGrowth),
+  command('COPY', -3, Flag.Derives | Flag.Global, TWO_KEYS, copy, copyGrowth),
+  command('MOVE', 3, Flag.Derives | Flag.Global, ONE_KEY, move, moveGrowth),
   command('OBJECT|ENCODING', 3, Flag.FastRead, keysAt(2), encoding),
   command('MEMORY|USAGE', -3, Flag.FastRead, keysAt(2), memoryUsage),
   command('DBSIZE', 1, Flag.FastRead | Flag.Global, NO_KEYS, (call) =>

@@ -102,7 +102,7 @@ function moveGrowth(call: Call): void {
   const item = call.data.find(call.key());
   const source = item?.type === CollectionType.List ? call.data.list(call.key()) : undefined;
   source?.seekRank(fromEnd ? source.size - 1 : 0);
-  call.room.need(call.key(1), 1, source?.value().length ?? 0);
+  call.room.needMove(call.key(), call.key(1), source?.value().length ?? 0);
 }
 
 const BEFORE_TIMEOUT = keysAt(1, -2);

@@ -35,7 +35,7 @@ function optionsOf(call: Call, mayStore: boolean): SortOptions {
 
 function keyNamed(call: Call, name: string): Key {
   const key = new Key();
-  call.runtime.engine.aim(key, Span.of(name).source, 0, name.length, call.space);
+  call.runtime.engine.aim(key, Span.of(name).source, 0, name.length, call.key().space);
   return key;
 }
 
@@ -117,7 +117,12 @@ function sort(call: Call, mayStore: boolean): void {
   storeList(call, keyNamed(call, target), stored);
 }
 
+function growth(call: Call): void {
+  const { target } = optionsOf(call, true);
+  if (target !== undefined) call.runtime.forecast.needUnion([call.key()], keyNamed(call, target));
+}
+
 export const SORT_COMMANDS: readonly Command[] = [
-  command('SORT', -2, Flag.Derives | Flag.Global, ONE_KEY, (call) => sort(call, true)),
+  command('SORT', -2, Flag.Derives | Flag.Global, ONE_KEY, (call) => sort(call, true), growth),
   command('SORT_RO', -2, Flag.Reads | Flag.Global, ONE_KEY, (call) => sort(call, false)),
 ];

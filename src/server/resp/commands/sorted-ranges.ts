@@ -5,7 +5,7 @@ import { type Command, command, Flag, type Handler, ONE_KEY, TWO_KEYS } from '..
 import { describeRemoval } from '../describe.js';
 import { fail, Problem } from '../errors.js';
 import { floatOf } from '../numbers.js';
-import { type Scored, storeMembers } from './algebra.js';
+import { type Scored, storeGrowth, storeMembers } from './algebra.js';
 import { type EntryWriter, type Range, rangeOf, replyWithEntries, writeEntries, writeName } from './entries.js';
 
 const enum By {
@@ -166,7 +166,7 @@ export const SORTED_RANGE_COMMANDS: readonly Command[] = [
   command('ZREVRANGEBYSCORE', -4, Flag.Reads, ONE_KEY, range(By.Score, true)),
   command('ZRANGEBYLEX', -4, Flag.Reads, ONE_KEY, range(By.Name, false)),
   command('ZREVRANGEBYLEX', -4, Flag.Reads, ONE_KEY, range(By.Name, true)),
-  command('ZRANGESTORE', -5, Flag.Derives, TWO_KEYS, storeRange),
+  command('ZRANGESTORE', -5, Flag.Derives, TWO_KEYS, storeRange, storeGrowth),
   command('ZCOUNT', 4, Flag.FastRead, ONE_KEY, countRange(By.Score)),
   command('ZLEXCOUNT', 4, Flag.FastRead, ONE_KEY, countRange(By.Name)),
   command('ZREMRANGEBYRANK', 4, Flag.Removes, ONE_KEY, removeRange(By.Rank)),
