@@ -225,3 +225,9 @@ it('has a current command list in the docs', () => {
   const written = readFileSync(new URL('../../docs/redis-commands.md', import.meta.url), 'utf8');
   expect(unpadded(written), 'run: npm run commands').toBe(unpadded(commandList()));
 });
+
+it('refuses a PSUBSCRIBE whole if one of its patterns is too long', async () => {
+  expect(await transcript(server, `PSUBSCRIBE short ${'?'.repeat(9000)}\r\nPING\r\n`)).toBe(
+    '-ERR pattern is longer than 8192 bytes\r\n+PONG\r\n+OK\r\n',
+  );
+});

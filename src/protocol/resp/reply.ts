@@ -106,10 +106,16 @@ export class ReplyWriter {
     else this.bulk(bytes);
   }
 
+  /** Throws if so many more bytes would make the reply too large. */
+  checkRoom(bytes: number): void {
+    if (this.output.length + bytes > Room.MaxReplyBytes)
+      throw new ReplyError('ERR the reply would be larger than 1 GiB');
+  }
+
   /** Leaves room for the caller to add `length` bytes and a line end. */
   beginBulk(length: number): void {
     const { output } = this;
-    if (output.length + length > Room.MaxReplyBytes) throw new ReplyError('ERR the reply would be larger than 1 GiB');
+    this.checkRoom(length);
     output.reserve(length + Room.Line);
     output.byte(Ascii.Dollar);
     output.integer(length);

@@ -1,4 +1,5 @@
 import type { Bytes } from '../../protocol/resp/reply.js';
+import { fail } from './errors.js';
 
 /** A star, or which bytes one position accepts: one byte, or a set of them as 256 flags. */
 type Step = typeof STAR | number | Uint8Array;
@@ -6,11 +7,19 @@ type Step = typeof STAR | number | Uint8Array;
 const STAR = -1;
 const ANY_BYTE = new Uint8Array(256).fill(1);
 
+/** A class of two bytes takes hundreds, on every thread if it is subscribed to. */
+const MAX_PATTERN_BYTES = 8192;
+
+export function checkPattern(pattern: string): void {
+  if (pattern.length > MAX_PATTERN_BYTES) fail(`ERR pattern is longer than ${MAX_PATTERN_BYTES} bytes`);
+}
+
 /** Redis's patterns: `*`, `?`, `[a-c]`, `[^a]` and `\`. Matching takes at most the product of the two lengths. */
 export class Glob {
   readonly #steps: Step[] = [];
 
   constructor(pattern: string) {
+    checkPattern(pattern);
     for (let at = 0; at < pattern.length; at++) {
       const character = pattern[at];
       if (character === '[') at = this.#addClass(pattern, at + 1);

@@ -5,6 +5,7 @@ import { Table } from '../../../engine/collections/table.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, keysAt, keysCountedAt } from '../command.js';
 import { fail, Problem } from '../errors.js';
+import { Gathering } from '../gathering.js';
 import { floatOf } from '../numbers.js';
 
 /** A member as Latin-1 text, and its score. */
@@ -60,11 +61,13 @@ function smallestFirst(operands: Operand[]): Operand[] {
 }
 
 const union: Operation = (operands, aggregate) => {
+  const gathering = new Gathering();
   const totals = new Map<string, number>();
   for (const operand of smallestFirst(operands)) {
     for (const name of operand.names()) {
       const member = name.text();
       const total = totals.get(member);
+      if (total === undefined) gathering.add(1, member.length);
       totals.set(member, total === undefined ? orZero(operand.score) : aggregate(total, orZero(operand.score)));
     }
   }
@@ -73,19 +76,21 @@ const union: Operation = (operands, aggregate) => {
 
 const intersection: Operation = (operands, aggregate, limit) => {
   const [smallest, ...others] = smallestFirst(operands);
+  const gathering = new Gathering();
   const result: Scored[] = [];
   for (const name of smallest.names()) {
     if (!others.every((other) => other.has(name))) continue;
     const score = others.reduce((total, other) => aggregate(total, orZero(other.score)), orZero(smallest.score));
-    if (result.push([name.text(), score]) === limit) break;
+    if (result.push([gathering.text(name), score]) === limit) break;
   }
   return result;
 };
 
 const difference: Operation = ([first, ...others]) => {
+  const gathering = new Gathering();
   const result: Scored[] = [];
   for (const name of first.names()) {
-    if (!others.some((other) => other.has(name))) result.push([name.text(), first.score]);
+    if (!others.some((other) => other.has(name))) result.push([gathering.text(name), first.score]);
   }
   return result;
 };

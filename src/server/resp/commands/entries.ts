@@ -30,6 +30,9 @@ const enum Slice {
 /** With repeats, the reply's size has no other bound. */
 const MAX_RANDOM_PICKS = 2 ** 24;
 
+/** A shuffle keeps a `Map`, which throws past 2^24 entries. */
+const MAX_SHUFFLED_PICKS = 2 ** 20;
+
 /** Two indexes as LRANGE takes them: inclusive, and counted from the end if negative. */
 export function rangeOf(start: number, stop: number, size: number): Range {
   const from = Math.max(0, start < 0 ? size + start : start);
@@ -121,9 +124,17 @@ export function randomCountAt(call: Call, index: number): number {
   return call.integer(index) >= -MAX_RANDOM_PICKS ? call.integer(index) : fail('ERR value is out of range');
 }
 
+/** Takes each rank with the chance that leaves exactly `count`. */
+function risingRanks(size: number, count: number): number[] {
+  const ranks: number[] = [];
+  for (let rank = 0; rank < size; rank++) if (randomRank(size - rank) < count - ranks.length) ranks.push(rank);
+  return ranks;
+}
+
 /** Distinct ranks, or for a negative count, that many with repeats. */
 export function randomRanks(size: number, count: number): number[] {
   if (count < 0) return Array.from({ length: size === 0 ? 0 : -count }, () => randomRank(size));
+  if (count > MAX_SHUFFLED_PICKS) return risingRanks(size, count);
   // The first steps of a shuffle, keeping only the places that were disturbed.
   const swapped = new Map<number, number>();
   return Array.from({ length: Math.min(count, size) }, (_, place) => {

@@ -25,6 +25,8 @@ const enum Outcome {
   Deleted = 2,
 }
 
+/** More than the protocol adds to a value. */
+const FRAMING_BYTES = 32;
 const WRONG_COUNT = 'ERR numfields should be greater than 0 and match the provided number of fields';
 
 /** Where the word FIELDS is, from `first` on, or else the last argument. */
@@ -101,8 +103,19 @@ function persist(call: Call): void {
   });
 }
 
+/** A reply that is refused half way would leave the earlier fields deleted, and their values unsent. */
+function checkReplyFits(call: Call, first: number): void {
+  const fields = call.data.hash(call.key())?.fields;
+  let bytes = 0;
+  for (let index = first; index < call.count; index++) {
+    bytes += (fields?.get(call.name(index))?.length ?? 0) + FRAMING_BYTES;
+    call.reply.checkRoom(bytes);
+  }
+}
+
 /** Without a deadline, it only reads. */
 function getFields(call: Call, first: number, deadline: number | undefined): void {
+  if (deadline !== undefined && call.count > first + 1) checkReplyFits(call, first);
   forEachField(call, first, (hash, field) => {
     const value = hash?.fields.get(field);
     call.reply.bulkOrNull(value);

@@ -31,10 +31,14 @@ function push(atEnd: boolean, mayCreate: boolean): Handler {
 /** Writes the elements, of which the list has at least `count`, and removes them. */
 function popFrom(call: Call, key: Key, list: Tree, fromEnd: boolean, count: number): void {
   if (count === 0) return;
-  const { size } = list;
-  writeEntries(call.reply, list, fromEnd ? size - 1 : 0, count, fromEnd ? -1 : 1, writeValue);
+  writeEntries(call.reply, list, fromEnd ? list.size - 1 : 0, count, fromEnd ? -1 : 1, writeValue);
+  removeFrom(call, key, list, fromEnd, count);
+}
+
+/** For one element, the list must be on it. */
+function removeFrom(call: Call, key: Key, list: Tree, fromEnd: boolean, count: number): void {
   if (count === 1) list.remove();
-  else list.removeRange(fromEnd ? size - count : 0, count);
+  else list.removeRange(fromEnd ? list.size - count : 0, count);
   call.data.changed(key);
   call.effects?.add(key.space, fromEnd ? 'RPOP' : 'LPOP', key, count);
 }
@@ -90,11 +94,15 @@ function move(call: Call): void {
   source.seekRank(fromEnd ? source.size - 1 : 0);
   const value = source.value().copy();
   const target = call.key(1);
+  // Before any change, since a reply can be refused as too large.
+  call.reply.bulk(value);
   // The push comes first, so that a list that is rotated is never empty and keeps its expiry.
   pushOnto(data.list(target) ?? data.newList(target), toEnd, value);
   data.changed(target);
   call.effects?.add(target.space, toEnd ? 'RPUSH' : 'LPUSH', target, value);
-  popFrom(call, call.key(), data.list(call.key()) as Tree, fromEnd, 1);
+  const rest = data.list(call.key()) as Tree;
+  rest.seekRank(fromEnd ? rest.size - 1 : 0);
+  removeFrom(call, call.key(), rest, fromEnd, 1);
 }
 
 function moveGrowth(call: Call): void {

@@ -3,7 +3,7 @@ import type { Call } from '../call.js';
 import { Subscription } from '../client.js';
 import { type Command, command, Flag, type Handler, NO_KEYS } from '../command.js';
 import { fail, TRY_LATER } from '../errors.js';
-import { Glob } from '../glob.js';
+import { checkPattern, Glob } from '../glob.js';
 
 function confirm({ client, reply, job }: Call, kind: Subscription, name: string | null): void {
   const sharded = client.subscriptions[Subscription.ShardChannel].size;
@@ -21,7 +21,9 @@ function checkMaySubscribe({ mayWait, job }: Call): void {
 function subscribe(name: string, kind: Subscription): Command {
   return command(name, -2, Flag.WhileSubscribed, NO_KEYS, (call) => {
     checkMaySubscribe(call);
-    for (const channel of call.request.texts(1)) {
+    const channels = call.request.texts(1);
+    if (kind === Subscription.Pattern) channels.forEach(checkPattern);
+    for (const channel of channels) {
       call.runtime.channels.subscribe(call.client, kind, channel);
       confirm(call, kind, channel);
     }

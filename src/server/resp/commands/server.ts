@@ -43,10 +43,13 @@ function parametersOf(call: Call): Record<string, string | number> {
 }
 
 function getConfig(call: Call): void {
-  const globs = call.request.texts(2).map((pattern) => new Glob(pattern.toLowerCase()));
-  const chosen = Object.entries(parametersOf(call)).filter(([name]) =>
-    globs.some((glob) => glob.matches(Span.of(name))),
-  );
+  const parameters = Object.entries(parametersOf(call));
+  const names = new Set<string>();
+  for (const pattern of call.request.texts(2)) {
+    const glob = new Glob(pattern.toLowerCase());
+    for (const [name] of parameters) if (glob.matches(Span.of(name))) names.add(name);
+  }
+  const chosen = parameters.filter(([name]) => names.has(name));
   call.reply.structure(Object.fromEntries(chosen.map(([name, value]) => [name, `${value}`])));
 }
 

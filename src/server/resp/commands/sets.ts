@@ -3,7 +3,7 @@ import type { Table } from '../../../engine/collections/table.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, type Handler, ONE_KEY, TWO_KEYS } from '../command.js';
 import { fail, Problem } from '../errors.js';
-import { randomRank, replyAtRandom, replyWithEntries, writeName } from './entries.js';
+import { randomRank, randomRanks, replyAtRandom, replyWithEntries, writeEntries, writeName } from './entries.js';
 
 /** Applies `change` to each argument from 2 on, and replies with how many it changed. */
 export function changeEach<Target>(
@@ -57,9 +57,11 @@ function pop(call: Call): void {
   if (call.count === 3) reply.set(count);
   else if (count === 0) reply.null();
   if (tree === undefined || count === 0) return;
-  for (let left = count; left > 0; left--) {
-    tree.seekRank(randomRank(tree.size));
-    reply.bulk(tree.name());
+  const ranks = count === 1 ? [randomRank(tree.size)] : randomRanks(tree.size, count);
+  // The whole reply comes first: if it is refused as too large, nothing may have been taken.
+  for (const rank of ranks) writeEntries(reply, tree, rank, 1, 1, writeName);
+  for (const rank of ranks.sort((left, right) => right - left)) {
+    tree.seekRank(rank);
     effects?.add(key.space, 'SREM', key, tree.name());
     tree.remove();
   }

@@ -5,6 +5,7 @@ import { Key } from '../../../engine/key.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
+import { Gathering } from '../gathering.js';
 import { floatOf } from '../numbers.js';
 import { isString } from '../strings.js';
 
@@ -40,7 +41,7 @@ function keyNamed(call: Call, name: string): Key {
 }
 
 /** `#` is the element. Otherwise it stands for the first `*` of a key, which `->` may follow with a field. */
-function lookUp(call: Call, pattern: string, element: string): string | null {
+function lookUp(call: Call, gathering: Gathering, pattern: string, element: string): string | null {
   if (pattern === '#') return element;
   const match = /^([^*]*)\*(.*?)(?:->(.+))?$/s.exec(pattern);
   if (match === null) return null;
@@ -48,12 +49,17 @@ function lookUp(call: Call, pattern: string, element: string): string | null {
   const [, before, after, field] = match;
   const key = keyNamed(call, before + element + after);
   const item = data.find(key);
-  if (field === undefined)
-    return item !== undefined && isString(item) ? data.strings.whole(data.shardOf(key), item).text() : null;
-  return item?.type === CollectionType.Hash ? (data.hash(key)?.fields.get(Span.of(field))?.text() ?? null) : null;
+  if (field !== undefined) {
+    const value = item?.type === CollectionType.Hash ? data.hash(key)?.fields.get(Span.of(field)) : undefined;
+    return value === undefined ? null : gathering.text(value);
+  }
+  if (item === undefined || !isString(item)) return null;
+  // Counted before it is copied: a string with gaps can be far longer than all the memory there is.
+  gathering.add(0, data.strings.lengthOf(data.shardOf(key), item));
+  return data.strings.whole(data.shardOf(key), item).text();
 }
 
-function elementsOf(call: Call, type: number): string[] {
+function elementsOf(call: Call, gathering: Gathering, type: number): string[] {
   const { data } = call;
   const key = call.key();
   let tree: Tree | undefined;
@@ -61,7 +67,7 @@ function elementsOf(call: Call, type: number): string[] {
   else tree = (type === CollectionType.Set ? data.set(key) : data.sortedSet(key))?.tree;
   const elements: string[] = [];
   for (tree?.seekRank(0); tree?.settle(); tree.skip()) {
-    elements.push((type === CollectionType.List ? tree.value() : tree.name()).text());
+    elements.push(gathering.text(type === CollectionType.List ? tree.value() : tree.name()));
   }
   return elements;
 }
@@ -70,9 +76,15 @@ function compare<Value>(left: Value, right: Value): number {
   return left < right ? -1 : Number(left > right);
 }
 
-function sorted(call: Call, elements: readonly string[], by: string | undefined, isText: boolean): string[] {
+function sorted(
+  call: Call,
+  gathering: Gathering,
+  elements: readonly string[],
+  by: string | undefined,
+  isText: boolean,
+): string[] {
   const weighed = elements.map((element) => {
-    const weight = by === undefined ? element : lookUp(call, by, element);
+    const weight = by === undefined ? element : lookUp(call, gathering, by, element);
     // A missing weight sorts before an empty one.
     if (isText) return { element, weight: weight === null ? '' : ` ${weight}` };
     return {
@@ -105,13 +117,15 @@ function storeList(call: Call, key: Key, values: readonly string[]): void {
 function sort(call: Call, mayStore: boolean): void {
   const { by, isText, isDescending, offset, limit, gets, target } = optionsOf(call, mayStore);
   const type = call.data.find(call.key())?.type ?? CollectionType.List;
-  let elements = elementsOf(call, type);
-  if (by === undefined || by.includes('*')) elements = sorted(call, elements, by, isText);
-  else if (type === CollectionType.Set) elements = sorted(call, elements, undefined, true);
+  const gathering = new Gathering();
+  let elements = elementsOf(call, gathering, type);
+  if (by === undefined || by.includes('*')) elements = sorted(call, gathering, elements, by, isText);
+  else if (type === CollectionType.Set) elements = sorted(call, gathering, elements, undefined, true);
   if (isDescending) elements.reverse();
   const chosen = elements.slice(offset, limit < 0 ? undefined : offset + limit);
+  gathering.add(chosen.length * gets.length, 0);
   const values =
-    gets.length === 0 ? chosen : chosen.flatMap((element) => gets.map((get) => lookUp(call, get, element)));
+    gets.length === 0 ? chosen : chosen.flatMap((element) => gets.map((get) => lookUp(call, gathering, get, element)));
   if (target === undefined) return call.reply.structure(values);
   const stored = values.map((value) => value ?? '');
   storeList(call, keyNamed(call, target), stored);

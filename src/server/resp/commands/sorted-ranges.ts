@@ -4,6 +4,7 @@ import type { Call } from '../call.js';
 import { type Command, command, Flag, type Handler, ONE_KEY, TWO_KEYS } from '../command.js';
 import { describeRemoval } from '../describe.js';
 import { fail, Problem } from '../errors.js';
+import { Gathering } from '../gathering.js';
 import { floatOf } from '../numbers.js';
 import { type Scored, storeGrowth, storeMembers } from './algebra.js';
 import { type EntryWriter, type Range, rangeOf, replyWithEntries, writeEntries, writeName } from './entries.js';
@@ -131,8 +132,9 @@ function storeRange(call: Call): void {
   const query = new Query(call, 3, undefined, false);
   const set = openChecked(call, query.by, 3);
   const { from, count } = query.select(call, set, 3);
+  const gathering = new Gathering();
   const members: Scored[] = [];
-  const keep: EntryWriter = (_, cursor) => members.push([cursor.name().text(), cursor.order]);
+  const keep: EntryWriter = (_, cursor) => members.push([gathering.text(cursor.name()), cursor.order]);
   if (set !== undefined) writeEntries(call.reply, set.tree, query.isReversed ? from - count + 1 : from, count, 1, keep);
   storeMembers(call, members, true);
 }
