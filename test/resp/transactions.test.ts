@@ -3,7 +3,7 @@ import { MB } from '../engine/support.js';
 import { openRuntime } from './in-process.js';
 
 const BIG = 'x'.repeat(200_000);
-const MEMBERS = Array.from({ length: 1000 }, (_, number) => `m${number}`);
+const MEMBERS = Array.from({ length: 500 }, (_, number) => `${number}`.padEnd(200));
 
 describe('as memory runs out, a transaction is applied whole or not at all', () => {
   it.for([
