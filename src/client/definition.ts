@@ -14,6 +14,8 @@ export class KeySpace {
   readonly prefix: string;
   readonly generationKey: string;
   readonly tally: Tally;
+  /** The keys of the numeric ids in the local tier. Finding one here is cheaper than making and hashing it again. */
+  readonly localKeys = new Map<number, string>();
   /** This tick's reads, so that a key asked for twice is fetched once. */
   pending = new Map<unknown, Read>();
   /** The most ids in one call of `loadMany`. */

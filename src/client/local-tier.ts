@@ -3,6 +3,7 @@ import type { Clock } from '../core/clock.js';
 import { placedPart } from '../core/keys.js';
 import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
+import type { KeySpace } from './definition.js';
 import type { Entry } from './entry.js';
 import type { Read } from './read.js';
 import type { Dependency } from './tokens.js';
@@ -18,6 +19,8 @@ export interface LocalTicket {
 
 interface Copy {
   readonly value: () => unknown;
+  readonly space: KeySpace;
+  readonly id: unknown;
   readonly version: number;
   readonly expiresAt: number;
   /** Removing any of these keys kills it. */
@@ -49,7 +52,10 @@ export class LocalTier {
   constructor(clock: Clock, maxBytes: number, maxAgeMs: number) {
     this.#clock = clock;
     this.#maxAgeMs = maxAgeMs;
-    this.#copies = new LRUCache({ maxSize: maxBytes });
+    this.#copies = new LRUCache({
+      maxSize: maxBytes,
+      dispose: ({ space, id }) => space.localKeys.delete(id as number),
+    });
   }
 
   get(key: string, version: number): unknown {
@@ -74,13 +80,17 @@ export class LocalTier {
     const freshMs = entry.freshUntil - policy.refreshAheadMs - this.#clock.wallTime();
     const copy: Copy = {
       value: copierOf(entry.bytes, entry.valueStart, entry.end),
+      space,
+      id: read.id,
       version: policy.version,
       expiresAt: Math.min(ticket.startedAt + this.#maxAgeMs, this.#clock.now() + freshMs),
       keys: [read.key, space.generationKey, ...dependencies.map(({ key }) => placedPart(key))],
       checkedAt: ticket.sequence,
     };
     const size = COPY_OVERHEAD_BYTES + (entry.end - entry.start) * DECODED_BYTES_PER_BYTE;
-    if (this.#isIntact(copy)) this.#copies.set(read.key, copy, { size });
+    if (!this.#isIntact(copy)) return;
+    this.#copies.set(read.key, copy, { size });
+    if (typeof read.id === 'number' && this.#copies.has(read.key)) space.localKeys.set(read.id, read.key);
   }
 
   removed(key: string): void {

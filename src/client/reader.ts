@@ -63,7 +63,7 @@ export class Reader {
     runtime.checkOpen();
     if (signal) checkSignal(signal, definition.space.name);
     const { space, policy, tags } = definition;
-    const key = entryKey(space.prefix, id);
+    const key = (typeof id === 'number' && space.localKeys.get(id)) || entryKey(space.prefix, id);
     // A parent must be built from a child whose tokens were checked, so nested reads skip the local tier.
     if (runtime.local && policy.local && !parent) {
       const value = runtime.local.get(key, policy.version);

@@ -1,6 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import { Packr } from 'msgpackr';
-import { copyValue } from './copy-value.js';
+import { copierFor } from './copy-value.js';
 import { sameNames, ValueSurvey } from './value-survey.js';
 
 /**
@@ -90,7 +90,7 @@ export function copierOf(bytes: Buffer, start: number, end: number): () => unkno
     const own = Buffer.from(bytes.subarray(start, end));
     return decodeValue.bind(undefined, own, 0, own.length);
   }
-  return copyValue.bind(undefined, decodeValue(bytes, start, end));
+  return copierFor(decodeValue(bytes, start, end));
 }
 
 function shapesAt(bytes: Buffer, start: number): Shapes {
