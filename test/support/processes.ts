@@ -23,13 +23,18 @@ function isExecutable(path: string) {
   }
 }
 
+/** A port is free only until its server binds it, so each test worker has a range of its own and takes it in turn. */
+const PORTS_PER_WORKER = 2500;
+const FIRST_PORT = 12_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 4) * PORTS_PER_WORKER;
+let portsTried = Math.floor(Math.random() * PORTS_PER_WORKER);
+
 /**
  * A free loopback port. It lies below the range that the kernel gives to outgoing connections, so that a server can
  * restart on it, and low enough for Redis Cluster's bus at port + 10,000.
  */
 export async function freePort(): Promise<number> {
   for (;;) {
-    const port = 12_000 + Math.floor(Math.random() * 10_000);
+    const port = FIRST_PORT + (portsTried++ % PORTS_PER_WORKER);
     const server = createServer().listen(port, '127.0.0.1');
     try {
       await once(server, 'listening');
