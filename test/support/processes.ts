@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { accessSync, constants, readFileSync } from 'node:fs';
+import { accessSync, constants, readdirSync, readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -64,6 +64,16 @@ function accepts(port: number | string) {
   });
 }
 
+/** A signal takes a moment to reach every thread, and one that still runs can answer a request. */
+function freeze(pid: number) {
+  process.kill(pid, 'SIGSTOP');
+  const threads = `/proc/${pid}/task`;
+  const isRunning = (thread: string) => !/\) [TZ] /.test(readFileSync(`${threads}/${thread}/stat`, 'latin1'));
+  const nap = new Int32Array(new SharedArrayBuffer(4));
+  do Atomics.wait(nap, 0, 0, 2);
+  while (process.platform === 'linux' && readdirSync(threads).some(isRunning));
+}
+
 export type RunningServer = Awaited<ReturnType<typeof startServer<number>>>;
 
 /** Starts a program and waits until it accepts connections on `port`, which may be a Unix socket's path. */
@@ -97,7 +107,7 @@ export async function startServer<Port extends number | string>(
     url: `${scheme}://127.0.0.1:${port}`,
     pid: child.pid as number,
     output: () => output,
-    freeze: () => child.kill('SIGSTOP'),
+    freeze: () => freeze(child.pid as number),
     thaw: () => child.kill('SIGCONT'),
     /** Resolves with the exit code. */
     async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<number | null> {
