@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { startRouter, startTwemproxy } from '../test/router/support.js';
 import { startMemcached, startRedis } from '../test/support/servers.js';
 import { applyLoad, type DataSet, type Dialect, fill, type Shape } from './server/load.js';
+import { SHAPES } from './server/shapes.js';
 import { compare } from './support/compare.js';
 import { cpuSecondsOf, pinToCores } from './support/cpu.js';
 import { formatRatio, formatThousands, printTable } from './support/table.js';
@@ -10,15 +11,6 @@ const ROUND_MS = 600;
 /** The compiler works through the first hundred thousand requests, and its time would be counted. */
 const WARM_UP_REQUESTS = 150_000;
 const SERVERS = 4;
-const BASE: Shape = { connections: 16, keysPerGet: 1, depth: 1, setShare: 0 };
-
-const SHAPES: Record<string, Shape> = {
-  'single gets': { ...BASE, connections: 32 },
-  '24-key gets': { ...BASE, keysPerGet: 24 },
-  '95-key gets': { ...BASE, keysPerGet: 95 },
-  '32 pipelined, 3% sets': { ...BASE, depth: 32, setShare: 0.03 },
-  '32 pipelined sets': { ...BASE, depth: 32, setShare: 1 },
-};
 
 interface Proxy {
   port: number;

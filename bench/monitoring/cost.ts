@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { freePort, type RunningServer, residentBytes } from '../../test/support/processes.js';
 import { startMemlease } from '../../test/support/servers.js';
 import { applyLoad, type DataSet, fill, type Shape } from '../server/load.js';
+import { SHAPES } from '../server/shapes.js';
 import { median } from '../support/compare.js';
 import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
 import { printTable } from '../support/table.js';
@@ -10,14 +11,6 @@ import { printTable } from '../support/table.js';
 const TURN_MS = 120;
 const TURNS = 15;
 const WARM_UP_MS = 1000;
-const BASE: Shape = { connections: 16, keysPerGet: 1, depth: 1, setShare: 0 };
-const SHAPES: Record<string, Shape> = {
-  'single gets': { ...BASE, connections: 32 },
-  '24-key gets': { ...BASE, keysPerGet: 24 },
-  '95-key gets': { ...BASE, keysPerGet: 95 },
-  '32 pipelined, 3% sets': { ...BASE, depth: 32, setShare: 0.03 },
-  '32 pipelined sets': { ...BASE, depth: 32, setShare: 1 },
-};
 
 async function cpuPerKey(server: RunningServer, data: DataSet, shape: Shape): Promise<number> {
   const before = cpuSecondsOf(server.pid);

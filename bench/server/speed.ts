@@ -4,17 +4,13 @@ import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
 import { formatRatio, formatThousands, printTable } from '../support/table.js';
 import { type Contender, withContenders } from './contenders.js';
 import { applyLoad, type DataSet, fill, type Shape } from './load.js';
+import { SHAPES as TEXT_SHAPES } from './shapes.js';
 
 const ROUND_MS = 700;
-const BASE: Shape = { connections: 16, keysPerGet: 1, depth: 1, setShare: 0 };
 
 const SHAPES: Record<string, Shape & { meta?: true }> = {
-  'single gets': { ...BASE, connections: 32 },
-  '24-key gets': { ...BASE, keysPerGet: 24 },
-  '95-key gets': { ...BASE, keysPerGet: 95 },
-  '32 pipelined, 3% sets': { ...BASE, depth: 32, setShare: 0.03 },
-  '32 pipelined mg, 3% ms': { ...BASE, depth: 32, setShare: 0.03, meta: true },
-  '32 pipelined sets': { ...BASE, depth: 32, setShare: 1 },
+  ...TEXT_SHAPES,
+  '32 pipelined mg, 3% ms': { ...TEXT_SHAPES['32 pipelined, 3% sets'], meta: true },
 };
 
 async function keysPerCpuSecond({ server, dialect }: Contender, data: DataSet, name: string): Promise<number> {
