@@ -1,14 +1,18 @@
+import type { Engine } from '../../engine/engine.js';
 import type { Shard } from '../../engine/shard.js';
 
 /** The shards of one command or transaction. It locks them in order, as `Engine.withLocks` does, but allocates nothing. */
 export class LockSet {
+  readonly #engine: Engine;
   readonly #shards: readonly Shard[];
   /** One bit for each shard, the lowest number in the highest bit. */
   readonly #wanted: Int32Array;
   readonly #held: Int32Array;
   #heldCount = 0;
 
-  constructor(shards: readonly Shard[]) {
+  constructor(engine: Engine) {
+    const { shards } = engine;
+    this.#engine = engine;
     this.#shards = shards;
     this.#wanted = new Int32Array(Math.ceil(shards.length / 32));
     this.#held = new Int32Array(shards.length);
@@ -38,6 +42,7 @@ export class LockSet {
   lockOne(shard: Shard): void {
     shard.lock();
     this.#held[this.#heldCount++] = shard.number;
+    this.#catchUpWith(shard);
   }
 
   holds(shard: Shard): boolean {
@@ -46,5 +51,14 @@ export class LockSet {
 
   unlock(): void {
     while (this.#heldCount > 0) this.#shards[this.#held[--this.#heldCount]].unlock();
+  }
+
+  /**
+   * A thread reads the clock once for a batch. Meanwhile another may read it later, and write to the shard. By the older
+   * time, a TTL would read back as longer than it was set. A replay's clock is stopped, before 0, and must stay so.
+   */
+  #catchUpWith(shard: Shard): void {
+    const { now } = this.#engine;
+    if (shard.ledger.ageClock(now) >= Math.floor(now) + 1 && now >= 0) this.#engine.tick();
   }
 }

@@ -68,7 +68,7 @@ export class Runtime {
     this.data = new Data(engine, this.keeper, shared.dials);
     this.room = new Room(engine);
     this.forecast = new Forecast(engine);
-    this.locks = new LockSet(engine.shards);
+    this.locks = new LockSet(engine);
     this.recorder = new Recorder(this.locks);
     this.watches = new Watches(engine, shared);
     this.waiters = new Waiters(engine.memory, shared.waiters, counters);
