@@ -61,7 +61,8 @@ describeWith(['redis-server', 'redis-cli'], 'redis-cli through the router', () =
     const start = (index: number, port?: number) =>
       during(startRedis({ port, args: [...cache, '--dir', folder(), '--dbfilename', `${index}.rdb`] }));
     const servers = await Promise.all([0, 1, 2].map((index) => start(index)));
-    const [first, second, gutter] = servers.map(({ url }) => url);
+    // Named, so that the share of each does not follow from its port.
+    const [first, second, gutter] = servers.map(({ url }, index) => `${url}?name=${index}`);
     const router = await during(startRouter({ servers: [first, second], gutter: [gutter] }));
     const cli = async (...args: string[]) =>
       (await promisify(execFile)('redis-cli', ['-p', `${router.port}`, ...args])).stdout.split('\n').filter(Boolean);

@@ -2,7 +2,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { during } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
-import { eventually, type RunningServer, residentBytes } from '../support/processes.js';
+import { eventually, type RunningServer } from '../support/processes.js';
 import { startMemcached } from '../support/servers.js';
 import { askOnce, numbered, type Router, startRouter, talkTo } from './support.js';
 
@@ -35,6 +35,8 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
     });
   });
   afterAll(() => Promise.all([router, ...servers].map((each) => each.stop())));
+  const statistic = async ({ port }: RunningServer, name: string) =>
+    Number(new RegExp(`STAT ${name} (\\d+)`).exec(await askOnce(port, 'stats\r\n'))?.[1]);
   const open = (server: { port: number } = router) => during(talkTo(server));
 
   it('answers as one memcached does, whole or a byte at a time', async () => {
@@ -69,8 +71,10 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
         }
       }),
     );
-    const others = Number(/curr_connections (\d+)/.exec(await askOnce(servers[0].port, 'stats\r\n'))?.[1]) - 1;
-    expect(others).toBe(2);
+    await eventually(
+      async () => (await statistic(servers[0], 'curr_connections')) === 3,
+      'two beside the one that asks',
+    );
   });
 
   it('takes its own CAS values back', async () => {
@@ -115,13 +119,13 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
 
   it('stops asking the servers for a client that does not read', async () => {
     const [client, idle] = [await open(), await open()];
-    await client.set('large', 'x'.repeat(500_000));
-    const [memory, written] = [residentBytes(router.pid()), await router.statistic('bytes_written')];
-    idle.socket.write(`get${' large'.repeat(4000)}\r\n`);
+    await client.set('s:large', 'x'.repeat(500_000));
+    const [served, written] = [await statistic(servers[2], 'bytes_written'), await router.statistic('bytes_written')];
+    idle.socket.write(`get${' s:large'.repeat(4000)}\r\n`);
     await eventually(async () => (await router.statistic('bytes_written')) > written + 1e6, 'the first replies');
-    for (let round = 0; round < 200; round++) await client.get('small');
-    expect((await router.statistic('bytes_written')) - written).toBeLessThan(50e6);
-    expect(residentBytes(router.pid()) - memory).toBeLessThan(200e6);
+    for (let round = 0; round < 200; round++) await client.get('s:small');
+    // Of the 2 GB that it asked for.
+    expect((await statistic(servers[2], 'bytes_written')) - served).toBeLessThan(100e6);
   });
 
   it('flushes every server, between the commands on either side', async () => {

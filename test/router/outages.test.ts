@@ -30,6 +30,7 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     router = await startRouter({
       servers: [owner.url],
       gutter: [gutter],
+      gutterTtl: '300s',
       pools: {
         bare: { prefixes: ['bare:'], servers: [lone.url, neighbour] },
         copied: { prefixes: ['copied:'], replicas: [[replica.url], [secondReplica]] },
@@ -59,6 +60,9 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     append: 'append k 0 0 1\r\n2',
     incr: 'incr k 1',
     touch: 'touch k -1',
+    gat: 'gat -1 k',
+    gats: 'gats 1000000000 k',
+    mg: 'mg k T-1',
     delete: 'delete k',
     ms: 'ms k 1\r\n2',
     ma: 'ma k',
@@ -93,10 +97,10 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     await sever(owner);
     expect(await client.ask('set g 0 0 1\r\n1\r\ndelete g\r\nget g')).toBe('STORED\r\nDELETED\r\nEND');
     await client.ask(
-      'set g1 0 0 1\r\n1\r\nms g2 1\r\n1\r\nset g3 0 2000000000 1\r\n1\r\nset g4 0 5 1\r\n1\r\ngat 0 g4',
+      'set g1 0 0 1\r\n1\r\nms g2 1\r\n1\r\nset g3 0 2000000000 1\r\n1\r\nset g4 0 100 1\r\n1\r\ngat 0 g4',
     );
     const lives = await client.ask('mg g1 t\r\nmg g2 t\r\nmg g3 t\r\nmg g4 t');
-    expect(lives).toMatch(/^(HD t(10|[6-9])\s*){4}$/);
+    expect(lives).toMatch(/^(HD t(300|2\d\d)\s*){4}$/);
     expect(await client.ask('md g1 Oid')).toBe('HD Oid Q');
   });
 
@@ -123,8 +127,9 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     expect(await client.ask(`delete ${lost[0]}\r\nmg ${lost[1]} v Oid\r\nmg ${lost[1]} q`)).toBe('NOT_FOUND\r\nEN Oid');
     expect(await client.ask(`mg ${lost[1]} N30`)).toMatch(/^SERVER_ERROR .* is marked down$/);
     expect(await client.set(lost[2], 'new')).toMatch(/^SERVER_ERROR/);
+    expect(await client.ask(`gat -1 ${lost[4]}\r\ngat 100 ${lost[5]}`)).toBe('END\r\nEND');
     await heal(lone);
-    expect(await client.hits(lost.slice(0, 4))).toEqual([lost[1], lost[3]]);
+    expect(await client.hits(lost.slice(0, 6))).toEqual([lost[1], lost[3], lost[5]]);
   });
 
   it('applies an increment once when its reply is lost', async () => {

@@ -24,7 +24,7 @@ describeWith(['redis-server'], 'memlease route in front of Redis', () => {
   beforeAll(async () => {
     servers = await Promise.all([1, 2, 3].map(() => startRedis()));
     [owner, lone] = await Promise.all([severable(servers[0]), severable(servers[1])]);
-    const guarded = { prefixes: ['g:'], servers: [`${owner.url}/1`], gutter: [`${servers[2].url}/1`] };
+    const guarded = { prefixes: ['g:'], servers: [`${owner.url}/1`], gutter: [`${servers[2].url}/1`], gutterTtl: '5m' };
     router = await startRouter({ servers: [lone.url, servers[2].url], pools: { guarded } });
   });
   afterAll(() => Promise.all([router, owner, lone, ...servers].map((each) => each.stop())));
@@ -84,7 +84,7 @@ describeWith(['redis-server'], 'memlease route in front of Redis', () => {
     await client.hset('g:hash', 'f', 'first');
     await sever();
     await client.hset('g:hash', 'f', 'second');
-    expect(await client.pttl('g:hash')).toSatisfy((ms: number) => ms > 0 && ms <= 10_000);
+    expect(await client.pttl('g:hash')).toSatisfy((ms: number) => ms > 0 && ms <= 300_000);
     owner.heal();
     await router.whenDown(0);
     expect(await client.hget('g:hash', 'f')).toBeNull();

@@ -73,7 +73,7 @@ export class Exchange {
       case Command.Touch:
         return Effect.Change;
       default:
-        return Effect.None;
+        return line.isLastRead ? Effect.Overwrite : Effect.None;
     }
   }
 

@@ -31,6 +31,8 @@ export class CommandLine {
   /** The CAS value that the client compares with. */
   readonly cas: string | undefined;
   readonly isEmptyStore: boolean;
+  /** A read that also gives its key a TTL in the past, and so removes it. */
+  readonly isLastRead: boolean;
   readonly #flags: readonly string[];
   readonly #request: Request;
 
@@ -41,6 +43,7 @@ export class CommandLine {
     this.mode = request.mode;
     this.options = request.options;
     this.isEmptyStore = command === Command.MetaStore && request.valueLength === 0;
+    this.isLastRead = touchesOnRead(request) && secondsLeft(request.ttl) <= 0;
     this.#request = request;
     this.key = keySource.bytes.toString(this.has(Option.Base64) ? 'base64' : 'latin1', keyStart, keyStart + keyLength);
     const hasFlags = command >= Command.MetaGet && command < Command.MetaDebug && flagsStart < flagsEnd;
@@ -166,9 +169,16 @@ function isRoutingHint(flag: string): boolean {
   return flag[0] === 'P' || flag[0] === 'L';
 }
 
+function touchesOnRead({ command, options }: Request): boolean {
+  if (command === Command.MetaGet) return (options & Option.NewTtl) !== 0;
+  return command === Command.GetAndTouch || command === Command.GetsAndTouch;
+}
+
+function secondsLeft(ttl: number): number {
+  return ttl > LONGEST_RELATIVE_SECONDS ? ttl - Date.now() / 1000 : ttl || Number.POSITIVE_INFINITY;
+}
+
 function limitTtl(ttl: number, longest: number): number {
   if (ttl < 0) return -1;
-  if (longest === Number.POSITIVE_INFINITY) return Math.min(ttl, LARGEST_TTL);
-  const seconds = ttl > LONGEST_RELATIVE_SECONDS ? ttl - Date.now() / 1000 : ttl || Number.POSITIVE_INFINITY;
-  return Math.min(seconds > longest ? longest : ttl, LARGEST_TTL);
+  return Math.min(secondsLeft(ttl) > longest ? longest : ttl, LARGEST_TTL);
 }
