@@ -3,7 +3,7 @@ import { allRowsTag, databaseTag, rowTag, tableTag } from './tags.js';
 import { canonical } from './values.js';
 
 /** Past this many row tags in one batch, dropping all of a table's results is cheaper than naming them. */
-export const MAX_ROW_TAGS_PER_TABLE = 20_000;
+const MAX_ROW_TAGS_PER_TABLE = 20_000;
 
 /** A row before or after a change. Undefined stands for a value that the log does not hold. */
 export type RowImage = (column: Column) => unknown;

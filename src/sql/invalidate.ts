@@ -2,10 +2,10 @@ import { internalsOf } from '../client/internals.js';
 import type { Cache } from '../client/types.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import type { Invalidation } from '../routing/fleet.js';
-import type { Named } from './changes.js';
+import type { Changes } from './changes.js';
 
-/** Resolves only once every server has applied it, however long that takes. */
-export async function invalidate(cache: Cache, named: Named, warn: (message: string) => void): Promise<void> {
+/** Resolves, with the number of tags, only once every server has applied it, however long that takes. */
+export async function invalidate(cache: Cache, changes: Changes, warn: (message: string) => void): Promise<number> {
   const internals = internalsOf(cache);
   // One at a time, so that an address which can never be delivered does not hold up the log for good.
   const dropEntry = (address: string): Promise<Invalidation | undefined> =>
@@ -14,7 +14,9 @@ export async function invalidate(cache: Cache, named: Named, warn: (message: str
       warn(`a key that was named on commit is skipped: ${messageOf(error)}`);
       return undefined;
     });
-  const tags = named.tags.length > 0 ? cache.invalidateTags(named.tags) : undefined;
-  const outcomes = await Promise.all([tags, ...named.addresses.map(dropEntry)]);
+  const tags = changes.tags().concat(changes.named.tags);
+  const dropping = tags.length > 0 ? cache.invalidateTags(tags) : undefined;
+  const outcomes = await Promise.all([dropping, ...changes.named.addresses.map(dropEntry)]);
   if (outcomes.some((outcome) => outcome?.status === 'queued')) await internals.whenDelivered();
+  return tags.length;
 }

@@ -5,7 +5,7 @@ import type { Fact, Field, Occurrence } from './scope.js';
 import type { Operand } from './syntax.js';
 
 /** Past this many values, a result depends on the whole table. */
-export const MAX_ROW_TAGS_PER_QUERY = 100;
+const MAX_ROW_TAGS_PER_QUERY = 100;
 /** Bounds the work on nested ORs, in facts looked at. */
 const SEARCH_BUDGET = 20_000;
 /** PostgreSQL's `name` type cuts longer text. */

@@ -4,7 +4,7 @@ import type { Catalog } from '../catalog.js';
 import { Plan, type PlanContext } from './plan.js';
 import { emptyStatement, type Parse, type Statement } from './syntax.js';
 
-export const MAX_QUERY_LENGTH = 65_536;
+const MAX_QUERY_LENGTH = 65_536;
 const MAX_REMEMBERED_QUERIES = 10_000;
 const MAX_REMEMBERED_TEXT = 4 * 2 ** 20;
 const MAX_PLANS_PER_QUERY = 64;

@@ -9,7 +9,7 @@ export const SERVER_IDENTITY = "CONCAT_WS(' ', @@hostname, @@port, @@server_id, 
 export const CLOCK_MS = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) / 1000";
 
 /** MariaDB's last commit that other connections can see. SHOW MASTER STATUS is ahead of it. MySQL gives no rows. */
-export const VISIBLE_POSITION = "SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'";
+const VISIBLE_POSITION = "SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'";
 
 const OFFSET_BITS = 40n;
 

@@ -1,7 +1,10 @@
+import { LRUCache } from 'lru-cache';
 import { type KeySpace, ONE_OFF_OPTIONS, type Policy, parsePolicy } from '../../client/definition.js';
 import { internalsOf } from '../../client/internals.js';
 import type { Runtime } from '../../client/runtime.js';
 import type { Cache } from '../../client/types.js';
+
+const MAX_POLICIES = 100;
 
 export type Raw = string | Buffer;
 
@@ -9,7 +12,8 @@ export type Raw = string | Buffer;
 export class Results {
   readonly #runtime: Runtime;
   readonly #space: KeySpace;
-  readonly #policies = new Map<number, Policy>();
+  /** Bounded, since an application may work out a new TTL for each query. */
+  readonly #policies = new LRUCache<number, Policy>({ max: MAX_POLICIES, memoMethod: policyFor });
 
   constructor(cache: Cache) {
     this.#runtime = internalsOf(cache).runtime;
@@ -29,19 +33,14 @@ export class Results {
     };
     // The pool caps the loads. Were they to take slots, a query in a family's loader could starve behind its parent.
     const source = { batches: false, uncapped: true, lane: 'sql', load };
-    const definition = { space: this.#space, policy: this.#policyFor(ttlMs), source, tags: () => tags };
+    const definition = { space: this.#space, policy: this.#policies.memo(ttlMs), source, tags: () => tags };
     return (this.#runtime.reader.get(definition, key) as Promise<Raw | undefined>).catch(nothing);
   }
+}
 
-  /** A local copy could outlive the invalidation that lets a writer read from the cache again. */
-  #policyFor(ttlMs: number): Policy {
-    let policy = this.#policies.get(ttlMs);
-    if (!policy) {
-      policy = parsePolicy({ ttl: `${ttlMs}ms`, local: false }, ONE_OFF_OPTIONS, 'sql');
-      this.#policies.set(ttlMs, policy);
-    }
-    return policy;
-  }
+/** A local copy could outlive the invalidation that lets a writer read from the cache again. */
+function policyFor(ttlMs: number): Policy {
+  return parsePolicy({ ttl: `${ttlMs}ms`, local: false }, ONE_OFF_OPTIONS, 'sql');
 }
 
 function nothing(): undefined {

@@ -49,9 +49,7 @@ export class Forwarder {
     if (!isOpen(this.#database) || inTransaction(this.#database)) return false;
     const end = this.#log.end();
     if (end.id === this.#delivered?.id && end.schemaVersion === this.#delivered.schemaVersion) return true;
-    const changes = this.#log.changes(this.#delivered, end);
-    const { tags, addresses } = changes.named;
-    await invalidate(this.#cache, { tags: changes.tags().concat(tags), addresses }, this.#warn);
+    await invalidate(this.#cache, this.#log.changes(this.#delivered, end), this.#warn);
     this.#delivered = end;
     await internalsOf(this.#cache).postNote(this.#note, JSON.stringify(end), NOTE_TTL_MS);
     return true;

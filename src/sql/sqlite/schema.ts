@@ -6,7 +6,7 @@ import { quoteName, quoteText, type Row, type SqliteDatabase } from './handle.js
 export const LOG = 'memlease_log';
 export const CHOSEN = 'memlease_columns';
 /** The log keeps this many changes, and named keys for twenty times as long. A reader further behind starts afresh. */
-export const LOG_LENGTH = 50_000;
+const LOG_LENGTH = 50_000;
 
 /** The date and time functions are left out: they read the clock when any argument, even a stored one, says 'now'. */
 const PURE_FUNCTIONS = `abs avg ceil ceiling char coalesce concat concat_ws count cume_dist dense_rank exp first_value

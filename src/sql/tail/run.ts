@@ -176,13 +176,10 @@ export class Run implements Sink {
     if (this.#gap && heartbeat !== undefined) changes.schema = true;
     if (changes.catalog !== this.#catalog && changes.tags().length > 0) changes.everything = true;
     if (changes.schema) await this.#changeVersion();
-    const tags = changes.tags().concat(changes.named.tags);
     this.#status.state = 'waiting for the cache';
-    await invalidate(this.#cache, { tags, addresses: changes.named.addresses }, (message) =>
-      this.#logger.warn(message),
-    );
+    const tags = await invalidate(this.#cache, changes, (message) => this.#logger.warn(message));
     this.#ended.signal.throwIfAborted();
-    this.#count(changes, tags.length);
+    this.#count(changes, tags);
     if (heartbeat !== undefined) this.#gap = false;
     if (this.#gap) return;
     await this.#publish(position, heartbeat);

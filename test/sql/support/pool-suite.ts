@@ -1,11 +1,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { createCache } from '../../../src/index.js';
 import { tailableFor } from '../../../src/sql/tail/databases.js';
 import { CLI, eventually } from '../../support/processes.js';
 import { seededRandom } from '../../support/random.js';
+import { scratchFolder } from '../../support/scratch.js';
 import { startMemcached } from '../../support/servers.js';
 import { Differential } from './differential.js';
 import { SAMPLE_ROWS } from './schema.js';
@@ -42,6 +45,7 @@ export async function memlease(...args: string[]) {
 /** What holds on the databases that have a pool and a tailer. */
 export function poolSuite(siteOf) {
   describe('pools', () => {
+    const folder = scratchFolder();
     let site: Site;
     beforeEach(async () => {
       site = siteOf();
@@ -205,7 +209,7 @@ export function poolSuite(siteOf) {
         await eventually(() => wary.cacheStatus().reason, 'the lag to show');
         expect(await site.rows(wary, SCORE)).toEqual([{ score: 8 }]);
         expect((await wary.explain(SCORE)).reason).toMatch(/older than maxLag/);
-        expect(site.warnings.at(-1)).toMatch(/older than maxLag/);
+        await eventually(() => /older than maxLag/.test(site.warnings.at(-1)), 'the warning');
       });
       expect(site.tail.messages).toContain('resuming');
       expect(await site.warm(SCORE)).toEqual([{ score: 8 }]);
@@ -249,10 +253,14 @@ export function poolSuite(siteOf) {
       timeout: 60_000 + 10_000 * KILLS,
     }, async () => {
       let memcached = await startMemcached();
-      const cache = createCache({ servers: [memcached.url], onProblem: () => {} });
+      // With a short deadline, a slow moment would pass for an outage, and the tailer would start afresh.
+      const topology = { servers: [memcached.url], timeout: '20s' } as const;
+      const config = join(folder(), 'topology.json');
+      writeFileSync(config, JSON.stringify(topology));
+      const cache = createCache({ ...topology, onProblem: () => {} });
       const victim = await openSite(site.server, site.dialect, 'killed', { cache, ownTail: true });
       const launch = () =>
-        spawn(process.execPath, [CLI, 'tail', '--database', victim.url, '--cache', memcached.url], { stdio: 'ignore' });
+        spawn(process.execPath, [CLI, 'tail', '--database', victim.url, '--config', config], { stdio: 'ignore' });
       let tailer = launch();
       onTestFinished(async () => {
         tailer.kill('SIGKILL');

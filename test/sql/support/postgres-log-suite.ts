@@ -27,15 +27,17 @@ export function postgresLogSuite(siteOf) {
     it('waits for a commit that is logged but not yet visible', async () => {
       await configure('synchronous_standby_names', 'absent');
       onTestFinished(() => configure('synchronous_standby_names', ''));
-      let writing: Promise<boolean>;
-      // The server's background processes take a moment to hear of the setting.
+      const stalled = "FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'UPDATE%'";
+      let writing: Promise<unknown> | undefined;
+      // The server's background processes take a moment to hear of the setting, and until then commits go through.
       await eventually(async () => {
-        writing = site.outside('UPDATE posts SET score = score + 1 WHERE id = 10').then(() => false);
-        const held = eventually(() => site.tail.status().state === 'waiting for visibility', 'the wait', 2000);
-        return Promise.race([writing, held.catch(() => false)]);
+        if ((await site.outside(`SELECT pid ${stalled}`)).length > 0) return true;
+        writing ??= site.outside('UPDATE posts SET score = score + 1 WHERE id = 10').then(() => (writing = undefined));
+        return false;
       }, 'a commit to stall');
+      await eventually(() => site.tail.status().state === 'waiting for visibility', 'the tailer to wait');
       const [{ score: old }] = await site.read(`${SCORE} AND true`);
-      await site.server.query("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+      await site.server.query(`SELECT pg_cancel_backend(pid) ${stalled}`);
       await writing;
       await site.db.caughtUp();
       expect(await site.read(`${SCORE} AND true`)).toEqual([{ score: old + 1 }]);

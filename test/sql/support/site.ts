@@ -55,7 +55,7 @@ export function withChecks(site) {
     /** Makes changes from outside, and waits until they are invalidated. */
     async change(...statements) {
       for (const sql of statements) await site.outside(sql);
-      await site.db.caughtUp();
+      await site.db.caughtUp('30s');
     },
     isHit: async (sql, values?) => (await counted(sql, values)).isHit,
     async warm(sql, values?) {
@@ -68,7 +68,7 @@ export function withChecks(site) {
     async expectFollows(sql, change, values?) {
       const before = await site.warm(sql, values);
       await (typeof change === 'function' ? change() : site.change(...[change].flat()));
-      await site.db.caughtUp();
+      await site.db.caughtUp('30s');
       const truth = await site.outside(sql, values);
       expect(truth, `the change must alter ${sql}`).not.toEqual(before);
       expect(await site.read(sql, values), sql).toEqual(truth);
@@ -122,7 +122,7 @@ export async function openSite(server, dialect, name, { cache = createCache(), o
       await meanwhile();
       site.tail = await startTail(url, cache);
       await eventually(() => site.tail.status().heartbeatAt, 'a heartbeat');
-      await site.db.caughtUp();
+      await site.db.caughtUp('30s');
     },
     async close() {
       await site.tail?.stop().catch(() => {});
