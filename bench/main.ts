@@ -30,6 +30,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   'resp-limits': () => import('./resp/limits.js'),
   paper: () => import('./paper/suite.js'),
   persistence: () => import('./resp/persistence.js'),
+  survey: () => import('./survey/suite.js'),
   stores: () => import('./stores.js'),
 };
 

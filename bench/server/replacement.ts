@@ -1,10 +1,9 @@
 import { availableParallelism } from 'node:os';
-import type { RunningServer } from '../../test/support/processes.js';
 import { startMemcached, startMemlease } from '../../test/support/servers.js';
 import { compare } from '../support/compare.js';
-import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
+import { pinToCores } from '../support/cpu.js';
 import { formatRatio, formatThousands, printTable } from '../support/table.js';
-import { applyLoad, type DataSet, type Dialect, fill, type Shape } from './load.js';
+import { type DataSet, type Dialect, fill, keysPerCpuSecond, type Shape } from './load.js';
 
 const ROUND_MS = 500;
 const SINGLE: Shape = { connections: 32, keysPerGet: 1, depth: 1, setShare: 0 };
@@ -56,12 +55,6 @@ const GROUPS: Record<string, Group> = {
   },
 };
 
-async function keysPerCpuSecond(server: RunningServer, data: DataSet, dialect: Dialect, shape: Shape): Promise<number> {
-  const before = cpuSecondsOf(server.pid);
-  const keys = await applyLoad(server.port, dialect, data, shape, ROUND_MS);
-  return keys / (cpuSecondsOf(server.pid) - before);
-}
-
 async function measure({ megabytes, data, filled = data.keys, rows }: Group): Promise<string[][]> {
   const options = { args: ['-t', '1', '-m', `${megabytes}`] };
   const [ours, stock] = await Promise.all([startMemlease(options), startMemcached(options)]);
@@ -69,15 +62,16 @@ async function measure({ megabytes, data, filled = data.keys, rows }: Group): Pr
     for (const server of [ours, stock]) await fill(server.port, 'text', { ...data, keys: filled });
     for (const server of [ours, stock]) {
       // Both the compiler and the eviction policies do extra work at first.
-      for (const row of Object.values(rows)) await keysPerCpuSecond(server, data, ...row);
+      for (const [dialect, shape] of Object.values(rows))
+        await keysPerCpuSecond(server, dialect, data, shape, ROUND_MS);
       pinToCores(server.pid, '0');
     }
     pinToCores(process.pid, `${availableParallelism() - 1}`);
     const table: string[][] = [];
-    for (const [name, row] of Object.entries(rows)) {
+    for (const [name, [dialect, shape]] of Object.entries(rows)) {
       const { figures, ratios } = await compare({
-        ours: () => keysPerCpuSecond(ours, data, ...row),
-        stock: () => keysPerCpuSecond(stock, data, ...row),
+        ours: () => keysPerCpuSecond(ours, dialect, data, shape, ROUND_MS),
+        stock: () => keysPerCpuSecond(stock, dialect, data, shape, ROUND_MS),
       });
       table.push([name, formatThousands(figures.ours), formatThousands(figures.stock), formatRatio(ratios.stock)]);
     }

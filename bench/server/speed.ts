@@ -1,9 +1,9 @@
 import { availableParallelism } from 'node:os';
 import { compare } from '../support/compare.js';
-import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
+import { pinToCores } from '../support/cpu.js';
 import { formatRatio, formatThousands, printTable } from '../support/table.js';
 import { type Contender, withContenders } from './contenders.js';
-import { applyLoad, type DataSet, fill, type Shape } from './load.js';
+import { applyLoad, type DataSet, fill, keysPerCpuSecond, type Shape } from './load.js';
 import { SHAPES as TEXT_SHAPES } from './shapes.js';
 
 const ROUND_MS = 700;
@@ -13,11 +13,9 @@ const SHAPES: Record<string, Shape & { meta?: true }> = {
   '32 pipelined mg, 3% ms': { ...TEXT_SHAPES['32 pipelined, 3% sets'], meta: true },
 };
 
-async function keysPerCpuSecond({ server, dialect }: Contender, data: DataSet, name: string): Promise<number> {
+function rate({ server, dialect }: Contender, data: DataSet, name: string): Promise<number> {
   const shape = SHAPES[name];
-  const before = cpuSecondsOf(server.pid);
-  const keys = await applyLoad(server.port, shape.meta && dialect === 'text' ? 'meta' : dialect, data, shape, ROUND_MS);
-  return keys / (cpuSecondsOf(server.pid) - before);
+  return keysPerCpuSecond(server, shape.meta && dialect === 'text' ? 'meta' : dialect, data, shape, ROUND_MS);
 }
 
 /** `npm run bench -- server [keys] [value bytes]` */
@@ -35,7 +33,7 @@ export async function run([keys = '1000000', valueBytes = '135']: string[]): Pro
     const names = contenders.map(({ name }) => name);
     const rows: string[][] = [];
     for (const shape of Object.keys(SHAPES)) {
-      const measures = contenders.map((contender) => [contender.name, () => keysPerCpuSecond(contender, data, shape)]);
+      const measures = contenders.map((contender) => [contender.name, () => rate(contender, data, shape)]);
       const { figures, ratios } = await compare(Object.fromEntries(measures));
       const againstPeers = names.slice(1).map((name) => formatRatio(ratios[name]));
       rows.push([shape, ...names.map((name) => formatThousands(figures[name])), ...againstPeers]);
