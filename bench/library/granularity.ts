@@ -1,6 +1,6 @@
 import { type Cache, createCache, type LoadContext } from 'memlease';
 import { startMemlease } from '../../test/support/servers.js';
-import { postWith } from '../page/contenders.js';
+import { postWith } from '../page/values.js';
 import { compare } from '../support/compare.js';
 import { printTable } from '../support/table.js';
 
@@ -11,7 +11,7 @@ const ROUND_MS = 300;
 /** Each way of caching a feed of `size` posts gives a function that reads one. */
 function waysToCache(cache: Cache, size: number): Record<string, (user: number) => Promise<unknown>> {
   const idsOf = (user: number): number[] => Array.from({ length: size }, (_, index) => user * size + index);
-  const loadMany = (ids: number[]) => ids.map((id) => postWith(id, 0));
+  const loadMany = (ids: number[]) => ids.map((id) => postWith(id));
   const posts = cache.define('post', { ttl, local: false, loadMany, keyOf: (post) => post.id });
   const lists = cache.define('list', { ttl, local: false, load: idsOf });
   const load = (user: number, context: LoadContext) => context.getMany(posts, idsOf(user));

@@ -1,55 +1,62 @@
-import { CONTENDERS, type Post, type Setup } from './contenders.js';
+import { CONTENDERS, type Get, type Library } from './contenders.js';
+import { VALUES } from './values.js';
 
 export interface Round {
   readonly seconds: number;
+  /** The gets that a page makes side by side, wave after wave. Each wave's ids come from the values of the one before. */
+  readonly waves: readonly number[];
   /** Pages rendered side by side. */
   readonly concurrency: number;
-  /** Every key is new. */
-  readonly cold: boolean;
+  readonly value: keyof typeof VALUES;
+  /** How many keys there are, all of them cached. With none, every key is new. */
+  readonly keys: number;
 }
 
-/** 521 keys, the mean of a popular page in the paper. Each wave's ids come from the values of the one before. */
-const WAVES = [21, 100, 400];
-const POSTS = 20_000;
+const FILL_BATCH = 500;
 
-const setup: Setup = JSON.parse(process.argv[2]);
-const get = await CONTENDERS[setup.library](setup);
-let nextColdId = POSTS;
+const define = await CONTENDERS[process.argv[2] as Library](JSON.parse(process.argv[3]));
+const families = new Map<string, Get>();
+let nextColdId = 0;
 
-async function renderPage(first: number, cold: boolean): Promise<number> {
-  let seed = first;
-  let keys = 0;
-  for (const size of WAVES) {
-    const reads: Promise<Post | undefined>[] = [];
-    const base = cold ? nextColdId : seed;
-    const idAt = (index: number): number => (cold ? base + index : (base + index * 37) % POSTS);
-    if (cold) nextColdId += size;
-    for (let index = 0; index < size; index++) reads.push(get(idAt(index)));
-    const posts = await Promise.all(reads);
-    for (let index = 0; index < size; index++) if (posts[index]?.id !== idAt(index)) throw new Error('wrong value');
-    seed = (posts[size - 1] as Post).next + first;
-    keys += size;
+async function familyFor({ value, keys }: Round): Promise<Get> {
+  const name = `${value} ${keys}`;
+  const known = families.get(name);
+  if (known) return known;
+  const get = define(`post${families.size || ''}`, VALUES[value]);
+  families.set(name, get);
+  for (let id = 0; id < keys; id += FILL_BATCH) {
+    await Promise.all(Array.from({ length: Math.min(FILL_BATCH, keys - id) }, (_, index) => get(id + index)));
   }
-  return keys;
+  return get;
 }
 
-async function keysPerCpuSecond({ seconds, concurrency, cold }: Round): Promise<number> {
-  const end = performance.now() + seconds * 1000;
+async function renderPage(get: Get, { waves, keys }: Round, first: number): Promise<void> {
+  let seed = first;
+  for (const size of waves) {
+    const reads: ReturnType<Get>[] = [];
+    const base = keys === 0 ? nextColdId : seed;
+    const idAt = (index: number): number => (keys === 0 ? base + index : (base + index * 37) % keys);
+    if (keys === 0) nextColdId += size;
+    for (let index = 0; index < size; index++) reads.push(get(idAt(index)));
+    const values = await Promise.all(reads);
+    for (let index = 0; index < size; index++) if (values[index]?.id !== idAt(index)) throw new Error('wrong value');
+    seed = (values[size - 1]?.next ?? 0) + first;
+  }
+}
+
+async function keysPerCpuSecond(round: Round): Promise<number> {
+  const get = await familyFor(round);
+  const end = performance.now() + round.seconds * 1000;
   const before = process.cpuUsage();
-  let keys = 0;
-  let page = 0;
+  let pages = 0;
   const renderPages = async (): Promise<void> => {
-    while (performance.now() < end) {
-      const rendered = await renderPage(page++ * 7919, cold);
-      keys += rendered;
-    }
+    while (performance.now() < end) await renderPage(get, round, pages++ * 7919);
   };
-  await Promise.all(Array.from({ length: concurrency }, renderPages));
+  await Promise.all(Array.from({ length: round.concurrency }, renderPages));
   const { user, system } = process.cpuUsage(before);
-  return keys / ((user + system) / 1e6);
+  return (pages * round.waves.reduce((sum, size) => sum + size)) / ((user + system) / 1e6);
 }
 
-for (let id = 0; id < POSTS; id += 500) await Promise.all(Array.from({ length: 500 }, (_, index) => get(id + index)));
 process.on('message', async (round: Round) => process.send?.(await keysPerCpuSecond(round)));
 process.on('disconnect', () => process.exit());
 process.send?.(0);

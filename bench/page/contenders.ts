@@ -1,62 +1,78 @@
-import { type CacheOptions, createCache } from 'memlease';
+import type { CacheOptions } from 'memlease';
+import type { Value } from './values.js';
 
-export interface Post {
-  id: number;
-  authorId: number;
-  title: string;
-  slug: string;
-  likes: number;
-  published: boolean;
-  next: number;
-}
+export type Get = (id: number) => Promise<Value | undefined>;
 
-export type Get = (id: number) => Promise<Post | undefined>;
-
-export interface Setup {
-  readonly library: keyof typeof CONTENDERS;
-  readonly options: CacheOptions;
-  /** Characters added to each title. With none, a post is about 135 bytes of JSON. */
-  readonly padding: number;
-}
-
-export function postWith(id: number, padding: number): Post {
-  const title = `Notes on caching, part ${id}${'.'.repeat(padding)}`;
-  const next = (Math.imul(id, 0x9e3779b1) >>> 8) % 1_000_000;
-  return { id, authorId: 100_000 + (id % 5000), title, slug: `notes-${id}`, likes: id % 977, published: true, next };
-}
+/** Makes the read-through `get` of one kind of value. */
+type Define = (name: string, load: (id: number) => Value) => Get;
 
 const TTL_SECONDS = 3600;
 
-/** Each gives a read-through `get` with its library's default settings. */
+/** Look-aside as it is written by hand, with JSON. */
+function byHand(
+  read: (key: string) => Promise<string | null | undefined> | string | undefined,
+  write: (key: string, json: string) => unknown,
+): Define {
+  return (name, load) => async (id) => {
+    const key = `bench:${name}:${id}`;
+    const hit = await read(key);
+    if (hit) return JSON.parse(hit);
+    const value = load(id);
+    await write(key, JSON.stringify(value));
+    return value;
+  };
+}
+
+/** Each library with its default settings. All of them give every caller a copy of its own. */
 export const CONTENDERS = {
-  async memlease({ options, padding }: Setup): Promise<Get> {
-    const posts = createCache(options).define('post', {
-      ttl: `${TTL_SECONDS}s`,
-      loadMany: async (ids: number[]) => ids.map((id) => postWith(id, padding)),
-      keyOf: (post) => post.id,
-    });
-    return (id) => posts.get(id);
+  async memlease(options: CacheOptions): Promise<Define> {
+    const { createCache } = await import('memlease');
+    const cache = createCache({ ...options, namespace: 'bench' });
+    return (name, load) =>
+      cache.define(name, {
+        ttl: `${TTL_SECONDS}s`,
+        loadMany: async (ids: number[]) => ids.map((id) => load(id)),
+        keyOf: (value) => value.id,
+      }).get;
   },
 
-  async 'node-redis'({ options, padding }: Setup): Promise<Get> {
+  async 'node-redis'({ servers }: CacheOptions): Promise<Define> {
     const { createClient } = await import('redis');
-    const client = await createClient({ url: options.servers?.[0] }).connect();
-    return async (id) => {
-      const key = `${options.namespace}:post:${id}`;
-      const hit = await client.get(key);
-      if (hit !== null) return JSON.parse(hit);
-      const post = postWith(id, padding);
-      await client.set(key, JSON.stringify(post), { expiration: { type: 'EX', value: TTL_SECONDS } });
-      return post;
-    };
+    const client = await createClient({ url: servers?.[0] }).connect();
+    return byHand(
+      (key) => client.get(key),
+      (key, json) => client.set(key, json, { expiration: { type: 'EX', value: TTL_SECONDS } }),
+    );
   },
 
-  async BentoCache({ options, padding }: Setup): Promise<Get> {
+  async memjs({ servers }: CacheOptions): Promise<Define> {
+    const { default: memjs } = await import('memjs');
+    const client = memjs.Client.create(new URL(servers?.[0] as string).host, { timeout: 10 });
+    return byHand(
+      async (key) => (await client.get(key)).value?.toString(),
+      (key, json) => client.set(key, json, { expires: TTL_SECONDS }),
+    );
+  },
+
+  async 'lru-cache'(): Promise<Define> {
+    const { LRUCache } = await import('lru-cache');
+    const limits = { maxSize: 256 * 2 ** 20, sizeCalculation: (json: string) => json.length + 100 };
+    const cache = new LRUCache<string, string>({ ...limits, ttl: TTL_SECONDS * 1000 });
+    return byHand(
+      (key) => cache.get(key),
+      (key, json) => cache.set(key, json),
+    );
+  },
+
+  async BentoCache({ servers }: CacheOptions): Promise<Define> {
     const { BentoCache, bentostore } = await import('bentocache');
     const { redisDriver } = await import('bentocache/drivers/redis');
-    const { hostname, port } = new URL(options.servers?.[0] as string);
+    const { hostname, port } = new URL(servers?.[0] as string);
     const store = bentostore().useL2Layer(redisDriver({ connection: { host: hostname, port: Number(port) } }));
-    const bento = new BentoCache({ default: 'redis', prefix: options.namespace, stores: { redis: store } });
-    return (id) => bento.getOrSet({ key: `post:${id}`, ttl: `${TTL_SECONDS}s`, factory: () => postWith(id, padding) });
+    const bento = new BentoCache({ default: 'redis', prefix: 'bench', stores: { redis: store } });
+    return (name, load) => (id) =>
+      bento.getOrSet({ key: `${name}:${id}`, ttl: `${TTL_SECONDS}s`, factory: () => load(id) });
   },
 };
+
+export type Library = keyof typeof CONTENDERS;
