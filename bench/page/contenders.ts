@@ -10,8 +10,8 @@ const TTL_SECONDS = 3600;
 
 /** Look-aside as it is written by hand, with JSON. */
 function byHand(
-  read: (key: string) => Promise<string | null | undefined> | string | undefined,
-  write: (key: string, json: string) => unknown,
+  read: (key: string) => Promise<string | null | undefined>,
+  write: (key: string, json: string) => Promise<unknown>,
 ): Define {
   return (name, load) => async (id) => {
     const key = `bench:${name}:${id}`;
@@ -58,10 +58,14 @@ export const CONTENDERS = {
     const { LRUCache } = await import('lru-cache');
     const limits = { maxSize: 256 * 2 ** 20, sizeCalculation: (json: string) => json.length + 100 };
     const cache = new LRUCache<string, string>({ ...limits, ttl: TTL_SECONDS * 1000 });
-    return byHand(
-      (key) => cache.get(key),
-      (key, json) => cache.set(key, json),
-    );
+    return (name, load) => async (id) => {
+      const key = `bench:${name}:${id}`;
+      const hit = cache.get(key);
+      if (hit) return JSON.parse(hit);
+      const value = load(id);
+      cache.set(key, JSON.stringify(value));
+      return value;
+    };
   },
 
   async BentoCache({ servers }: CacheOptions): Promise<Define> {
