@@ -14,7 +14,7 @@ function byHand(
   write: (key: string, json: string) => Promise<unknown>,
 ): Define {
   return (name, load) => async (id) => {
-    const key = `bench:${name}:${id}`;
+    const key = `plain:${name}:${id}`;
     const hit = await read(key);
     if (hit) return JSON.parse(hit);
     const value = load(id);
@@ -59,7 +59,7 @@ export const CONTENDERS = {
     const limits = { maxSize: 256 * 2 ** 20, sizeCalculation: (json: string) => json.length + 100 };
     const cache = new LRUCache<string, string>({ ...limits, ttl: TTL_SECONDS * 1000 });
     return (name, load) => async (id) => {
-      const key = `bench:${name}:${id}`;
+      const key = `plain:${name}:${id}`;
       const hit = cache.get(key);
       if (hit) return JSON.parse(hit);
       const value = load(id);

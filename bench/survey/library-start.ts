@@ -30,7 +30,10 @@ async function rateOf(steps: string[], url: string): Promise<number> {
 }
 
 async function rowFor(input: string, stepCount: number, url: string): Promise<Row> {
-  const contenders = Object.entries(PROGRAMS).map(([name, steps]) => [name, () => rateOf(steps.slice(0, stepCount), url)]);
+  const contenders = Object.entries(PROGRAMS).map(([name, steps]) => [
+    name,
+    () => rateOf(steps.slice(0, stepCount), url),
+  ]);
   const { figures, ratios } = await compare(Object.fromEntries(contenders), 7);
   const peer = figures.ioredis > figures['node-redis'] ? 'ioredis' : 'node-redis';
   const times = Object.entries(figures).map(([name, rate]) => `${name} ${Math.round(1000 / rate)} ms`);

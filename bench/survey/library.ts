@@ -57,7 +57,10 @@ async function surveyBackend({ name, peer, start }: Backend, filter: string): Pr
   const stage = new Stage();
   try {
     const options = start ? { servers: await stage.servers(start) } : ({ memory: '256mb' } as const);
-    const [ours, theirs] = await Promise.all([stage.application('memlease', options), stage.application(peer, options)]);
+    const [ours, theirs] = await Promise.all([
+      stage.application('memlease', options),
+      stage.application(peer, options),
+    ]);
     const rows: Row[] = [];
     for (const { name: input, round } of narrow(ROUNDS, filter)) {
       const contenders = { ours: () => ours(round), [peer]: () => theirs(round) };

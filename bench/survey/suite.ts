@@ -3,6 +3,8 @@ import type { Part, Row } from './row.js';
 
 const PARTS: Record<string, () => Promise<Part>> = {
   server: () => import('./server.js'),
+  library: () => import('./library.js'),
+  'library-start': () => import('./library-start.js'),
 };
 
 /** `npm run bench -- survey [part] [filter]`: every interface on inputs that no goal names, the worst first. */
