@@ -11,6 +11,8 @@ const UNORDERED = new Set(['KEYS', 'SMEMBERS', 'SUNION', 'SINTER', 'SDIFF', 'SPO
 const RANDOM = new Set(['SRANDMEMBER', 'HRANDFIELD', 'ZRANDMEMBER']);
 const SECONDS_PER_UNIT: Record<string, number> = { TTL: 1, EXPIRETIME: 1, PTTL: 1e-3, PEXPIRETIME: 1e-3 };
 /** Redis rounds a timeout up to its next tick, unless the command is in a transaction, where it does not wait. */
+/** Unlike Redis, we refuse a transaction in which such a SORT follows a write to its key. */
+const mayFollowWrite = (command) => !['SORT', 'GET', 'STORE'].every((word) => command.includes(word));
 const BLOCKING = /^B[LRZ]/;
 
 function shapeOf(reply: Reply): unknown {
@@ -54,7 +56,9 @@ async function compareRun(servers: RunningServer[], forms: string[], seed: numbe
   const { next, below } = commandMaker(seed, forms, spread);
   const sizes = new Set<string>();
   for (let round = 0; round < 60 * SCALE; round++) {
-    const units = Array.from({ length: 60 }, () => (below(20) === 0 ? [next(), next(), next()] : [next()]));
+    const units = Array.from({ length: 60 }, () =>
+      below(20) === 0 ? [next(), ...[next(), next()].filter(mayFollowWrite)] : [next()],
+    );
     if (below(10) === 0) units.push([['SELECT', `${Number(below(4) === 0)}`]]);
     if (below(100) === 0) units.push([['FLUSHDB']]);
     const batch = units.flatMap((unit) =>

@@ -37,7 +37,7 @@ export function openRuntime(bytes: number, policy = 'noeviction', shape = { aren
     return plain((parse(reply.take().toString('latin1')) as [Reply, number])[0]);
   };
   const together = (commands: Argument[][]) => {
-    client.transaction = { jobs: commands.map(jobOf), bytes: 0, isBroken: false };
+    client.transaction = { jobs: commands.map(jobOf), bytes: 0, keyCount: 0, isBroken: false };
     return call('EXEC');
   };
   return {

@@ -1,5 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { ReplyWriter } from '../../src/protocol/resp/reply.js';
+import { PagedString } from '../../src/engine/collections/paged-string.js';
+import { ReplyError, ReplyWriter } from '../../src/protocol/resp/reply.js';
+import { Request } from '../../src/protocol/resp/request.js';
 import { randomRanks } from '../../src/server/resp/commands/entries.js';
 import { MB } from '../engine/support.js';
 import { openRuntime } from './in-process.js';
@@ -41,6 +43,30 @@ describe('a small request cannot exhaust the heap', () => {
     expect(read).not.toHaveBeenCalled();
   });
 
+  it.for([['GET'], ['GETRANGE', 0, -1], ['INCR'], ['INCRBYFLOAT', 1], ['PFCOUNT'], ['PFADD', 'a'], ['DELIFEQ', 'a']])(
+    'by %s on a string with gaps',
+    ([name, ...rest]) => {
+      const { call } = openRuntime(8 * MB);
+      call('SETBIT', 'sparse', 200_000_000, 1);
+      const read = vi.spyOn(PagedString.prototype, 'read');
+      onTestFinished(() => read.mockRestore());
+      expect(`${call(name, 'sparse', ...rest)}`).toMatch(name === 'DELIFEQ' ? /^0$/ : /^-(ERR|WRONGTYPE)/);
+      expect(read.mock.calls.filter(([, length]) => length > 65_536)).toEqual([]);
+      expect(call('GETRANGE', 'sparse', -2, -1)).toBe('\0\x80');
+    },
+  );
+
+  it.for([
+    [['MGET'], 700, 800],
+    [['SUNION'], 90, 100],
+    [['WATCH'], 90, 100],
+    [['PUBSUB', 'NUMSUB'], 1500, 1600],
+  ])('by the names of %j', ([words, few, many]) => {
+    const { call } = openRuntime(4 * MB);
+    expect(`${call(...words, ...numbers(few))}`).not.toMatch(/^-/);
+    expect(call(...words, ...numbers(many))).toBe('-ERR too many keys or names for the server to hold at once');
+  });
+
   it('by picking millions of distinct members', () => {
     const ranks = randomRanks(1_500_000, 1_100_000);
     expect(ranks.length).toBe(1_100_000);
@@ -52,6 +78,12 @@ describe('a small request cannot exhaust the heap', () => {
     expect(call('KEYS', '[a]'.repeat(2000))).toEqual([]);
     expect(call('KEYS', '[a]'.repeat(3000))).toBe('-ERR pattern is longer than 8192 bytes');
   });
+});
+
+it('refuses an argument that is too long to be taken as text', () => {
+  const request = Request.of(['SCAN', '0']);
+  request.add(0, 2 ** 29 - 10);
+  expect(() => request.text(2)).toThrow(ReplyError);
 });
 
 describe('a command whose reply is refused as too large changes nothing', () => {

@@ -3,7 +3,26 @@ import { MB } from '../engine/support.js';
 import { openRuntime } from './in-process.js';
 
 const BIG = 'x'.repeat(200_000);
+const HUGE = BIG + BIG;
+/** A key and a value of this length fill a chunk, so that an expiry does not fit. */
+const LONGEST_PLAIN = 2034;
 const MEMBERS = Array.from({ length: 500 }, (_, number) => `${number}`.padEnd(200));
+
+/** What becomes of the transaction as the server fills. */
+function outcomesOf(setUp, commands) {
+  const { call, together } = openRuntime(4 * MB);
+  const outcomes = new Set();
+  for (let filled = 0; call('SET', `filler${filled}`, 'x'.repeat(50_000)) === 'OK'; filled++) {
+    if (setUp.some((command) => /^-/.test(call(...command)))) break;
+    const reply = together(commands);
+    outcomes.add(Array.isArray(reply) ? (reply.find((each) => /^-/.test(each)) ?? 'whole') : reply.slice(0, 10));
+    for (const database of [1, 0]) {
+      call('SELECT', database);
+      call('DEL', 'a', 'b', 'h10');
+    }
+  }
+  return [...outcomes];
+}
 
 describe('as memory runs out, a transaction is applied whole or not at all', () => {
   it.for([
@@ -16,17 +35,57 @@ describe('as memory runs out, a transaction is applied whole or not at all', () 
     ['SUNIONSTORE', ['SADD', 'a', ...MEMBERS], ['SUNIONSTORE', 'b', 'a']],
     ['SORT', ['RPUSH', 'a', BIG], ['SORT', 'a', 'ALPHA', 'STORE', 'b']],
   ])('%s of what it has just written', ([, ...commands]) => {
+    expect(outcomesOf([], commands)).toEqual(['whole', '-EXECABORT']);
+  });
+
+  const MOVE = ['LMOVE', 'a', 'b', 'LEFT', 'LEFT'];
+  const FETCH = ['SORT', 'a', 'GET', 'v*', 'GET', 'h*->f', 'GET', '#', 'STORE', 'b'];
+  const TENS = Array.from({ length: 10 }, () => 10);
+  const SMALL = Array.from({ length: 300 }, () => 'small'.padEnd(100));
+  const SHORT_KEYS = Array.from({ length: 300 }, (_, number) => `short${number}`);
+  it.for([
+    ['LMOVE after LMOVE', [['RPUSH', 'a', 'small', HUGE, 'small']], [MOVE, MOVE]],
+    ['LMOVE after LTRIM', [['RPUSH', 'a', ...SMALL, HUGE, ...SMALL]], [['LTRIM', 'a', 300, -1], MOVE]],
+    [
+      'SORT that fetches',
+      [
+        ['RPUSH', 'a', ...TENS],
+        ['SET', 'v10', BIG.slice(150_000)],
+      ],
+      [FETCH],
+    ],
+    [
+      'SORT that fetches what is just written',
+      [['RPUSH', 'a', ...TENS]],
+      [['HSET', 'h10', 'f', BIG.slice(150_000)], FETCH],
+    ],
+    [
+      'APPEND to what was a list',
+      [['RPUSH', 'a', 1]],
+      [
+        ['DEL', 'a'],
+        ['APPEND', 'a', BIG],
+      ],
+    ],
+    [
+      'EXPIRE',
+      SHORT_KEYS.map((key) => ['SET', key, 'x'.repeat(LONGEST_PLAIN - key.length)]),
+      SHORT_KEYS.map((key) => ['EXPIRE', key, 100]),
+    ],
+  ])('%s', ([, setUp, commands]) => {
+    expect(outcomesOf(setUp, commands)).toEqual(['whole', '-EXECABORT']);
+  });
+
+  it('or is refused, if what SORT will fetch cannot be known', () => {
     const { call, together } = openRuntime(4 * MB);
-    const outcomes = new Set();
-    for (let filled = 0; call('SET', `filler${filled}`, 'x'.repeat(50_000)) === 'OK'; filled++) {
-      const reply = together(commands);
-      outcomes.add(Array.isArray(reply) ? (reply.find((each) => /^-/.test(each)) ?? 'whole') : reply.slice(0, 10));
-      for (const database of [1, 0]) {
-        call('SELECT', database);
-        call('DEL', 'a', 'b');
-      }
-    }
-    expect([...outcomes]).toEqual(['whole', '-EXECABORT']);
+    expect(together([['RPUSH', 'a', 1], FETCH])).toMatch(/^-EXECABORT .* cannot follow a write to the sorted key/);
+    expect(call('DBSIZE')).toBe(0);
+    expect(
+      together([
+        ['RPUSH', 'a', 1],
+        ['SORT', 'a', 'GET', '#', 'STORE', 'b'],
+      ]),
+    ).toEqual([1, 1]);
   });
 });
 

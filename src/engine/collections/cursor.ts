@@ -2,7 +2,7 @@ import type { Arena } from '../arena.js';
 import type { Shard } from '../shard.js';
 import { childOf } from './branch.js';
 import { Branch, countOf, entriesUnder, kindOf, Node, NodeKind, Ordering, Record } from './layout.js';
-import { endOf, skipRecords, spillFieldOf, startOf } from './leaf.js';
+import { endOf, forEachSpill, skipRecords, spillFieldOf, startOf } from './leaf.js';
 import { compareSpans, Span } from './span.js';
 import { nameLengthOf, readSpill, valueLengthOf } from './spill.js';
 
@@ -204,6 +204,19 @@ export class Cursor {
   previous(): void {
     if (this.index === 0) this.seekRank(this.rank - 1);
     else this.at = skipRecords(this.arena, startOf(this.arena, this.leaf), --this.index);
+  }
+
+  /** A bound on the values in a run of ranks, from a look at their leaves. The position is lost. */
+  longestValue(from: number, end: number): number {
+    const { arena } = this;
+    let longest: number = Record.MaxBytes;
+    for (let rank = from; rank < end; rank += countOf(arena, this.leaf) - this.index) {
+      this.seekRank(rank);
+      forEachSpill(arena, this.leaf, (spill) => {
+        longest = Math.max(longest, valueLengthOf(arena, spill));
+      });
+    }
+    return longest;
   }
 
   #descend(level: number, branch: number, slot: number): number {

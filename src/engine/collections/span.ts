@@ -21,10 +21,6 @@ export class Span {
     return this;
   }
 
-  text(): string {
-    return this.source.bytes.toString('latin1', this.start, this.start + this.length);
-  }
-
   copy(): Span {
     return Span.of(Buffer.from(this.source.window(this.start, this.length)));
   }

@@ -13,6 +13,8 @@ const enum Room {
   /** A type, a number, two line ends, and the slack that `Output` may write past its end. */
   Line = 32,
   MaxReplyBytes = 2 ** 30,
+  /** A quarter of what a JavaScript string can hold, since texts are joined, and grow when put in capitals. */
+  MaxTextBytes = 2 ** 27,
 }
 
 const OK = new Phrase('+OK\r\n');
@@ -32,6 +34,12 @@ export interface Bytes {
   readonly source: Region;
   readonly start: number;
   readonly length: number;
+}
+
+/** Latin-1, so that any bytes survive the round trip. */
+export function textOf({ source, start, length }: Bytes): string {
+  if (length > Room.MaxTextBytes) throw new ReplyError('ERR this command takes no name or value over 128 MiB');
+  return source.bytes.toString('latin1', start, start + length);
 }
 
 /** Writes replies in RESP2 or RESP3. Text is Latin-1, which maps to bytes one to one. */

@@ -1,4 +1,5 @@
 import { copyBytes, Region } from '../../core/region.js';
+import { textOf } from './reply.js';
 
 const NO_BYTES = Region.allocate(0);
 const USUAL_ARGUMENTS = 32;
@@ -63,13 +64,8 @@ export class Request {
     return this.start(this.count - 1) + this.length(this.count - 1) - this.start(0);
   }
 
-  /** Latin-1, so that any bytes survive the round trip. */
   text(index: number): string {
-    return this.source.bytes.toString('latin1', this.start(index), this.start(index) + this.length(index));
-  }
-
-  texts(from: number): string[] {
-    return Array.from({ length: this.count - from }, (_, index) => this.text(from + index));
+    return textOf({ source: this.source, start: this.start(index), length: this.length(index) });
   }
 
   /** Valid only as long as the read buffer is. */

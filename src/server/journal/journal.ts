@@ -64,8 +64,12 @@ export class Journal implements UnitTaker {
 
   /** Stands for a unit that was too large to be described. Only a snapshot can carry its change. */
   recordLoss(): void {
-    this.log.abandon('one write changed more than 1 GiB');
-    this.backlog.lock.hold(() => this.backlog.restartAt(this.backlog.head + 1));
+    const { log, backlog } = this;
+    // In one hold: a snapshot that took over between the two would resume the log, and go on without the change.
+    log.lock.hold(() => {
+      log.abandonLocked('one write changed more than 1 GiB');
+      backlog.lock.hold(() => backlog.restartAt(backlog.head + 1));
+    });
   }
 
   add(database: number, commands: Region, start: number, length: number): void {

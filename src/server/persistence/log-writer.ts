@@ -79,10 +79,11 @@ export class LogWriter {
 
   /** Adds no more to this file. Writes are refused until a snapshot has replaced it. */
   abandon(problem: string): void {
-    if (this.#words[Word.Descriptor] !== 0) this.lock.hold(() => this.abandonLocked(problem));
+    this.lock.hold(() => this.abandonLocked(problem));
   }
 
   abandonLocked(problem: string): void {
+    if (this.#words[Word.Descriptor] === 0) return;
     // In this order, so that whoever finds nothing left to write also finds that it was not written.
     Atomics.store(this.#words, Word.IsLogBehind, 1);
     Atomics.add(this.#words, Word.LogLapses, 1);

@@ -131,6 +131,7 @@ export class Rewrite {
       if (!follower.forward(this.#append)) return false;
       if (this.#settings.syncsEveryWrite) fdatasyncSync(this.#descriptor);
       renameSync(draftPathOf(this.#path), this.#path);
+      log.useFile(this.#descriptor, this.#bytes);
       try {
         if (this.#settings.syncsEveryWrite) syncFolderOf(this.#path);
         backlog.lock.hold(() => {
@@ -141,7 +142,6 @@ export class Rewrite {
       } catch (error) {
         log.abandonLocked(messageOf(error));
       }
-      log.useFile(this.#descriptor, this.#bytes);
       return true;
     });
   }

@@ -8,6 +8,7 @@ import type { Data } from './data.js';
 import { describeItem } from './describe.js';
 import type { Effects } from './effects.js';
 import { fail, Problem } from './errors.js';
+import { checkNames, Weight } from './gathering.js';
 import { Databases, type Job } from './job.js';
 import { integerOf } from './numbers.js';
 import { Pending, type Slices } from './pending.js';
@@ -83,6 +84,12 @@ export class Call {
   atLeast(index: number, least: number, problem: string = Problem.NotPositive): number {
     const value = this.integer(index, problem);
     return value >= least ? value : fail(problem);
+  }
+
+  /** The arguments from `first` on. */
+  texts(first: number): string[] {
+    checkNames(this.count - first, Weight.Entry);
+    return Array.from({ length: this.count - first }, (_, at) => this.request.text(first + at));
   }
 
   is(index: number, word: string): boolean {

@@ -1,7 +1,7 @@
 import { Span } from '../../engine/collections/span.js';
 import type { EngineMemory } from '../../engine/memory.js';
 import { Topic, TopicId } from '../../engine/topic.js';
-import { ReplyWriter } from '../../protocol/resp/reply.js';
+import { ReplyWriter, textOf } from '../../protocol/resp/reply.js';
 import { type Client, Subscription } from './client.js';
 import { Glob } from './glob.js';
 import { Tally } from './shared.js';
@@ -82,7 +82,7 @@ export class Channels {
   /** Returns how many will receive it. `sendOn` must follow before the publisher is answered. */
   publish(isSharded: boolean, channel: Span, payload: Span): number {
     if (this.audiences(Subscription.Pattern).size + this.#audiences[kindOf(isSharded)].size === 0) return 0;
-    const name = channel.text();
+    const name = textOf(channel);
     let count = 0;
     let here = 0;
     this.#visit(isSharded, name, (audience) => {
@@ -90,7 +90,7 @@ export class Channels {
       here += audience.here.size;
     });
     if (count === 0) return 0;
-    const message: Message = [isSharded, name, payload.text()];
+    const message: Message = [isSharded, name, textOf(payload)];
     if (here > 0) {
       // What another thread published earlier, and has acknowledged, must not be overtaken.
       this.#messages.catchUp();

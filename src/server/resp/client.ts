@@ -6,6 +6,7 @@ import type { Pending } from './pending.js';
 export interface Transaction {
   readonly jobs: Job[];
   bytes: number;
+  keyCount: number;
   /** A command was refused, so EXEC must fail. */
   isBroken: boolean;
 }

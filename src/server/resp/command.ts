@@ -1,4 +1,6 @@
+import type { Request } from '../../protocol/resp/request.js';
 import type { Call } from './call.js';
+import { fail } from './errors.js';
 
 export const enum Flag {
   None = 0,
@@ -68,7 +70,7 @@ export interface Command {
   readonly flags: number;
   readonly keys: KeyPositions;
   readonly run: Handler;
-  /** Tells `call.room` what the command may need. It must change nothing. With `Copies`, it is for a forecast only. */
+  /** Tells `call.room` what the command may need. It must change nothing. Without `Allocates`, only for a forecast. */
   readonly growth: Handler | undefined;
 }
 
@@ -81,4 +83,13 @@ export function command(
   growth?: Handler,
 ): Command {
   return { name, arity, flags, keys, run, growth };
+}
+
+/** Stands for a request that cannot run. Unlike other failures, it spoils a transaction that is being queued. */
+export function refusal(problem: (request: Request) => string): Command {
+  return command('', 0, Flag.Fast | Flag.BeforeAuth, NO_KEYS, ({ request }) => fail(problem(request)));
+}
+
+export function isRefusal({ arity }: Command): boolean {
+  return arity === 0;
 }

@@ -42,6 +42,8 @@ export class Data {
   misses = 0;
   /** Told when a list or a sorted set comes to exist. */
   onArrival: (key: Key, type: CollectionType) => void = () => {};
+  /** Told when a cache entry has become an ordinary key. */
+  onKept: (shard: Shard, item: Item) => void = () => {};
   readonly #engine: Engine;
   readonly #keeper: Keeper;
   readonly #dials: Float64Array;
@@ -53,7 +55,7 @@ export class Data {
     this.#dials = dials;
     this.clock = new Clock(engine, dials);
     this.views = new Views(engine);
-    this.strings = new Strings(this);
+    this.strings = new Strings(this, engine.memory.limit);
   }
 
   get evictable(): Evictable {
@@ -159,11 +161,24 @@ export class Data {
   setExpiry(key: Key, item: Item, expiresAt: number): void {
     const shard = this.shardOf(key);
     const updated = shard.setExpiry(key, item, expiresAt) ?? fail(Problem.OutOfMemory);
+    if (expiresAt === Number.POSITIVE_INFINITY) this.keep(shard, updated);
     const marks = this.marksFor(expiresAt);
     // A cache entry stays evictable for as long as it has an expiry.
     if (marks === Mark.None || expiresAt === Number.POSITIVE_INFINITY) shard.setPinned(updated, marks === Mark.Pinned);
     shard.renew(updated);
     this.hasChanged = true;
+  }
+
+  /** Evictable because its writer asked for that, and not by the policy. */
+  isCacheEntry(item: Item): boolean {
+    return !item.has(Mark.Pinned) && this.marksFor(item.expiresAt) === Mark.Pinned;
+  }
+
+  /** Call before a write that builds on a string's value, which a replica or a replay may have evicted by itself. */
+  keep(shard: Shard, item: Item): void {
+    if (item.type !== ItemType.Bytes || !this.isCacheEntry(item)) return;
+    shard.setPinned(item, true);
+    this.onKept(shard, item);
   }
 
   /** Has the sweep visit a hash when a field of it is due. */

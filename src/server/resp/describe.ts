@@ -1,7 +1,7 @@
 import { CollectionType } from '../../engine/collections/layout.js';
 import { BLOCK_BYTES } from '../../engine/collections/paged-string.js';
 import type { Tree } from '../../engine/collections/tree.js';
-import { type Item, ItemType, Mark } from '../../engine/item.js';
+import { type Item, ItemType } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import type { Data } from './data.js';
@@ -107,11 +107,11 @@ export function describeExpiry({ clock }: Data, item: Item, effects: Effects): v
 function describeString(data: Data, shard: Shard, item: Item, effects: Effects): void {
   const { expiresAt } = item;
   const expires = Number.isFinite(expiresAt);
-  const isCacheEntry = !item.has(Mark.Pinned) && data.marksFor(expiresAt) === Mark.Pinned;
+  const isCacheEntry = data.isCacheEntry(item);
   effects.begin(item.space, 3 + (expires ? 2 : 0) + (isCacheEntry ? 1 : 0));
   effects.part('SET');
   effects.part(keyOf(item));
-  effects.part(data.strings.whole(shard, item));
+  effects.part(data.strings.spanOf(shard, item));
   if (expires) {
     effects.part('PXAT');
     effects.part(BigInt(data.clock.toUnix(expiresAt)));

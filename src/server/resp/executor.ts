@@ -157,6 +157,7 @@ export class Executor {
   #secureAll(jobs: readonly Job[]): void {
     const { room, forecast } = this.#runtime;
     this.#call.room = forecast;
+    forecast.begin(jobs.length);
     try {
       for (const job of jobs) this.#foreseeGrowth(job);
       forecast.secure();
@@ -170,8 +171,10 @@ export class Executor {
     const call = this.#call;
     call.job = job;
     call.request = job.request;
+    const { flags, growth } = job.command;
     try {
-      if ((job.command.flags & (Flag.Allocates | Flag.Copies)) !== 0) this.#needRoom(job);
+      if ((flags & Flag.Allocates) !== 0 || growth !== undefined) this.#needRoom(job);
+      else if ((flags & Flag.InPlace) !== 0) this.#runtime.forecast.noteRemovals(job.keys);
     } catch (error) {
       // Its arguments are wrong, and it will fail alone when its turn comes.
       if (!(error instanceof ReplyError)) throw error;

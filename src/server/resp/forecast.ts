@@ -1,9 +1,12 @@
+import { Size } from '../../engine/arena.js';
+import type { Cursor } from '../../engine/collections/cursor.js';
 import { mainRootOf, nodeBytesOf } from '../../engine/collections/head.js';
 import { entriesUnder, Node } from '../../engine/collections/layout.js';
 import { BLOCK_BYTES } from '../../engine/collections/paged-string.js';
 import type { Engine } from '../../engine/engine.js';
-import { ItemType } from '../../engine/item.js';
+import { ItemType, Mark } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
+import { fail } from './errors.js';
 import { Bound, Room, recordBytesFor, type StringEdit } from './room.js';
 
 /** Upper bounds on what a key holds after the commands so far. */
@@ -15,8 +18,13 @@ interface Outlook {
   size: number;
   /** Of a string that was set in one piece, which its first edit rewrites. */
   plainBytes: number;
-  /** What the transaction has added, and no move has been charged for. */
-  freshBytes: number;
+  /** The most that one command of the transaction has put in it, and at least 1 if any has. */
+  addedBytes: number;
+  /** The longest element that a list began with, among those within `reach` of its ends. */
+  longest: number;
+  reach: number;
+  /** What moves from it have been counted, by their target's hash. */
+  movedBytes: Map<number, number> | undefined;
   /** What splitting the nodes that it has already can take, in all. */
   splitsLeft: number;
   /** The most that any one command will ask for, for splits, when its turn comes. */
@@ -33,11 +41,19 @@ interface Outlook {
 export class Forecast extends Room {
   readonly #engine: Engine;
   readonly #outlooks = new Map<number, Outlook>();
+  /** The hashes of collections that may have lost any of their entries. */
+  readonly #thinned = new Set<number>();
+  #commandCount = 0;
+  #refusal: string | undefined;
 
   constructor(engine: Engine) {
     // The last command asks for its base pages again, after the others have used theirs.
     super(engine, 2 * Bound.BasePages);
     this.#engine = engine;
+  }
+
+  begin(commandCount: number): void {
+    this.#commandCount = commandCount;
   }
 
   override need(key: Key, entries: number, bytes: number): void {
@@ -51,7 +67,7 @@ export class Forecast extends Room {
     outlook.splitsAsked += headroom;
     outlook.entries += entries;
     outlook.bytes += bytes;
-    outlook.freshBytes += bytes;
+    outlook.addedBytes = Math.max(outlook.addedBytes, bytes, 1);
     outlook.size += Math.max(bytes, records) + splits;
   }
 
@@ -59,6 +75,7 @@ export class Forecast extends Room {
     super.needPlain(key, bytes);
     const outlook = this.#outlookOf(key);
     outlook.plainBytes = Math.max(outlook.plainBytes, bytes);
+    outlook.addedBytes = Math.max(outlook.addedBytes, bytes, 1);
     outlook.bytes = Math.max(outlook.bytes, bytes);
     outlook.size = Math.max(outlook.size, bytes);
   }
@@ -75,11 +92,28 @@ export class Forecast extends Room {
     this.need(key, newBlocks + 2 * writes, bytes + rewritten + padding);
   }
 
-  override needMove(source: Key, target: Key, bytes: number): void {
+  /** A short string that has no expiry is rewritten to hold one. */
+  needExpiry(key: Key): void {
+    const item = this.#engine.shardOf(key).find(key);
+    if (!this.hasGrown(key) && (item?.has(Mark.HasExpiry) ?? true)) return;
+    super.needPlain(key, Math.min(this.#outlookOf(key).size, Size.LargestChunk));
+  }
+
+  /** For an element that goes from `source`, which is now `list`, to `target`. Earlier commands decide which one. */
+  needMove(source: Key, list: Cursor | undefined, target: Key): void {
     const from = this.#outlookOf(source);
-    const fresh = from.freshBytes;
-    this.need(target, 1, bytes + fresh);
-    from.freshBytes = 0;
+    const size = list?.size ?? 0;
+    // Without other removals, each command can uncover one more element.
+    const reach = this.#thinned.has(source.hash) ? size : Math.min(size, this.#commandCount);
+    if (list !== undefined && reach > from.reach) {
+      from.longest = Math.max(list.longestValue(0, reach), list.longestValue(Math.max(reach, size - reach), size));
+      from.reach = reach;
+    }
+    from.movedBytes ??= new Map();
+    const moved = from.movedBytes.get(target.hash) ?? 0;
+    const bytes = Math.min(Math.max(from.longest, from.addedBytes), from.bytes - moved);
+    from.movedBytes.set(target.hash, moved + bytes);
+    this.need(target, 1, bytes);
   }
 
   /** For giving `target` the very value of `source`. */
@@ -88,16 +122,17 @@ export class Forecast extends Room {
     const to = this.#outlookOf(target);
     super.needPlain(target, from.size);
     // The copy may not happen, so the target has the larger of the two values.
-    for (const field of ['entries', 'bytes', 'size', 'plainBytes', 'freshBytes', 'splitsLeft', 'end'] as const) {
+    for (const field of ['entries', 'bytes', 'size', 'plainBytes', 'splitsLeft', 'end'] as const) {
       to[field] = Math.max(to[field], from[field]);
     }
+    to.addedBytes = Math.max(to.addedBytes, from.bytes, 1);
   }
 
-  /** For replacing `target` with a collection of at most all the entries of `sources`. */
-  needUnion(sources: readonly Key[], target: Key): void {
+  /** For replacing `target` with a collection of at most all the entries of `sources`, so many times over. */
+  needUnion(sources: readonly Key[], target: Key, times = 1): void {
     const outlooks = new Set(sources.map((key) => this.#outlookOf(key)));
     const total = (field: 'entries' | 'bytes'): number => [...outlooks].reduce((sum, each) => sum + each[field], 0);
-    const [entries, bytes] = [total('entries'), total('bytes')];
+    const [entries, bytes] = [times * total('entries'), times * total('bytes')];
     const outlook = this.#outlookOf(target);
     this.need(target, entries, bytes);
     Object.assign(outlook, { entries, bytes, size: Math.max(bytes, recordBytesFor(entries, bytes)) });
@@ -105,15 +140,40 @@ export class Forecast extends Room {
 
   /** For replacing `target` with a string as long as the longest of `sources`, which may have gaps. */
   needLongest(sources: readonly Key[], target: Key, storedLength: number): void {
-    const outlooks = sources.map((key) => this.#outlookOf(key));
-    this.needPlain(
-      target,
-      outlooks.reduce((longest, { bytes, end }) => Math.max(longest, bytes, end), storedLength),
-    );
+    const length = sources.reduce((longest, key) => Math.max(longest, this.longestValueOf(key)), storedLength);
+    this.needPlain(target, length);
+  }
+
+  /** A command may take entries from these keys. */
+  noteRemovals(keys: readonly Key[]): void {
+    for (const { hash } of keys) this.#thinned.add(hash);
+  }
+
+  /** Whether a command so far may have added to the key. */
+  hasGrown(key: Key): boolean {
+    return (this.#outlooks.get(key.hash)?.addedBytes ?? 0) > 0;
+  }
+
+  /** How long the key's string, or any field of it, can be by now. */
+  longestValueOf(key: Key): number {
+    const { bytes, end } = this.#outlookOf(key);
+    return Math.max(bytes, end);
+  }
+
+  /** For a command whose needs cannot be known. The whole transaction fails with this. */
+  refuse(problem: string): void {
+    this.#refusal = problem;
+  }
+
+  override secure(): void {
+    if (this.#refusal !== undefined) fail(this.#refusal);
+    super.secure();
   }
 
   override forget(): void {
     super.forget();
+    this.#refusal = undefined;
+    this.#thinned.clear();
     this.#outlooks.clear();
   }
 
@@ -133,7 +193,10 @@ export class Forecast extends Room {
       bytes: nodeBytes + plainBytes,
       size: nodeBytes + (item?.bytes ?? 0),
       plainBytes,
-      freshBytes: 0,
+      addedBytes: 0,
+      longest: 0,
+      reach: 0,
+      movedBytes: undefined,
       // A sorted set that outgrows its one leaf also gains a branch and an index.
       splitsLeft: 2 * nodeBytes + 2 * Math.min(nodeBytes, Node.Bytes),
       splitsAsked: 0,

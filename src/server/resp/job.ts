@@ -2,7 +2,8 @@ import { Span } from '../../engine/collections/span.js';
 import type { Engine } from '../../engine/engine.js';
 import { Key } from '../../engine/key.js';
 import type { Request } from '../../protocol/resp/request.js';
-import { type Command, ONE_KEY } from './command.js';
+import { type Command, ONE_KEY, refusal } from './command.js';
+import { MAX_KEYS, TOO_MANY_NAMES } from './gathering.js';
 import { shortInteger } from './numbers.js';
 
 export const enum Databases {
@@ -12,6 +13,7 @@ export const enum Databases {
 }
 
 const scratch = new Span();
+const TOO_MANY_KEYS = refusal(() => TOO_MANY_NAMES);
 
 /** A request with its command and its hashed keys, which are `keys[firstKey, firstKey + keyCount)`. */
 export class Job {
@@ -26,7 +28,7 @@ export class Job {
     this.command = command;
   }
 
-  /** Hashes the keys into `pool` from `firstKey` on, or into new ones if they do not fit. */
+  /** Hashes the keys into `pool` from `firstKey` on, or into new ones if they do not fit. Too many make it a refusal. */
   aim(engine: Engine, database: number, pool: readonly Key[] = [], firstKey = 0): this {
     const { request } = this;
     const space = Databases.FirstSpace + database;
@@ -40,6 +42,10 @@ export class Job {
     const { first, step, countAt } = this.command.keys;
     const fixed = this.#fixedKeys();
     const count = countAt === 0 ? fixed : fixed + this.#countedKeys();
+    if (count > MAX_KEYS) {
+      this.command = TOO_MANY_KEYS;
+      return this.aim(engine, database, pool, firstKey);
+    }
     const fits = firstKey + count <= pool.length;
     this.keys = fits ? pool : Array.from({ length: count }, () => new Key());
     this.firstKey = fits ? firstKey : 0;

@@ -1,5 +1,5 @@
 // Redis adds floats as x87 long doubles and prints 17 decimals, so 0.1 + 0.2 is 0.3. People see those digits.
-import { type Bytes, withoutTrailingZeros } from '../../protocol/resp/reply.js';
+import { type Bytes, textOf, withoutTrailingZeros } from '../../protocol/resp/reply.js';
 import { fail } from './errors.js';
 import { floatOf } from './numbers.js';
 
@@ -14,7 +14,7 @@ type Ratio = readonly [bigint, bigint];
 export function longDoubleOf(bytes: Bytes, problem: string): Ratio | undefined {
   const value = floatOf(bytes, problem);
   if (!Number.isFinite(value)) return undefined;
-  const parts = PARTS.exec(bytes.source.bytes.toString('latin1', bytes.start, bytes.start + bytes.length));
+  const parts = PARTS.exec(textOf(bytes));
   if (parts === null || value === 0) return [BigInt(value), 1n];
   const [, whole, fraction = '', exponent = '0'] = parts;
   const power = Number(exponent) - fraction.length;

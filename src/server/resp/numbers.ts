@@ -1,11 +1,11 @@
 import { Ascii } from '../../protocol/calls/reply.js';
-import type { Bytes } from '../../protocol/resp/reply.js';
+import { type Bytes, textOf } from '../../protocol/resp/reply.js';
 import { fail, Problem } from './errors.js';
 
 /** Any number of so many digits is exact in a double, and so is the sum of two. */
 const SHORT_DIGITS = 15;
 /** Redis refuses to read a longer float. */
-const LONGEST_FLOAT = 5119;
+export const LONGEST_FLOAT = 5119;
 const INTEGER = /^(0|-?[1-9]\d{0,18})$/;
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const HEXADECIMAL = /^([+-]?)0x([\da-f]+)$/i;
@@ -13,8 +13,8 @@ const INFINITY = /^([+-]?)inf(inity)?$/i;
 
 export const MAX_INT64 = 2n ** 63n - 1n;
 
-function textOf({ source, start, length }: Bytes): string {
-  return length > LONGEST_FLOAT ? '?' : source.bytes.toString('latin1', start, start + length);
+function digitsOf(bytes: Bytes): string {
+  return bytes.length > LONGEST_FLOAT ? '?' : textOf(bytes);
 }
 
 /** An integer of up to 15 digits in its one true spelling, or NaN. */
@@ -33,7 +33,7 @@ export function shortInteger({ source, start, length }: Bytes): number {
 }
 
 export function int64Of(bytes: Bytes, problem: string = Problem.NotInteger): bigint {
-  const text = textOf(bytes);
+  const text = digitsOf(bytes);
   if (!INTEGER.test(text) || BigInt.asIntN(64, BigInt(text)) !== BigInt(text)) fail(problem);
   return BigInt(text);
 }
@@ -48,7 +48,7 @@ export function integerOf(bytes: Bytes, problem: string = Problem.NotInteger): n
 export function floatOf(bytes: Bytes, problem: string = Problem.NotFloat): number {
   const short = shortInteger(bytes);
   if (!Number.isNaN(short)) return short;
-  const text = textOf(bytes);
+  const text = digitsOf(bytes);
   if (DECIMAL.test(text)) {
     const value = Number(text);
     return Number.isFinite(value) && (value !== 0 || !/^[^e]*[1-9]/i.test(text)) ? value : fail(problem);
@@ -61,7 +61,7 @@ export function floatOf(bytes: Bytes, problem: string = Problem.NotFloat): numbe
 /** Whether `value` is what is left of an integer that a double cannot hold. */
 export function wasRounded(bytes: Bytes, value: number): boolean {
   if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || !Number.isFinite(value)) return false;
-  const text = textOf(bytes);
+  const text = digitsOf(bytes);
   return /^[+-]?\d+$/.test(text) && BigInt(text) !== BigInt(value);
 }
 

@@ -1,5 +1,5 @@
 import type { CollectionType } from '../../engine/collections/layout.js';
-import type { ReplyWriter } from '../../protocol/resp/reply.js';
+import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
 import type { Peer } from '../../transport/inbound/session.js';
 import type { Client } from './client.js';
 import type { Job } from './job.js';
@@ -113,8 +113,14 @@ export class Pending {
     const { engine } = this.#runtime;
     const reply = this.#writer();
     engine.tick();
-    for (const deadline = engine.now + SLICE_MS; engine.now < deadline; engine.tick()) {
-      if (slices.next().done) return this.#finish();
+    try {
+      for (const deadline = engine.now + SLICE_MS; engine.now < deadline; engine.tick()) {
+        if (slices.next().done) return this.#finish();
+      }
+    } catch (error) {
+      if (!(error instanceof ReplyError)) throw error;
+      // Part of the reply may have been sent, so there is no place for an error.
+      return this.abandon();
     }
     this.#send(reply);
     setImmediate(() => this.#work(slices));

@@ -94,11 +94,6 @@ export class Room {
     this.need(key, newBlocks + 2 * writes, bytes + rewritten + 2 * writes * BLOCK_BYTES);
   }
 
-  /** For an element of so many bytes that goes from one list to another. */
-  needMove(_source: Key, target: Key, bytes: number): void {
-    this.need(target, 1, bytes);
-  }
-
   /** For a value that needs no tree, or whose tree is copied whole. */
   needPlain(key: Key, bytes: number, treeBytes = 0): void {
     if (key.length > Keys.MaxBytes) fail(`ERR key is longer than ${Keys.MaxBytes} bytes`);

@@ -13,6 +13,7 @@ import type { ServerSettings } from '../settings.js';
 import { Channels } from './channels.js';
 import type { Client } from './client.js';
 import { Data } from './data.js';
+import { describeItem } from './describe.js';
 import { Executor } from './executor.js';
 import { Forecast } from './forecast.js';
 import { LockSet } from './locks.js';
@@ -79,6 +80,10 @@ export class Runtime {
     this.durability = new Durability(this, shared.journal, inquiries);
 
     this.data.onArrival = (key, type) => this.waiters.arrived(key, type);
+    this.data.onKept = (shard, item) => {
+      const { unit } = this.recorder;
+      if (unit !== undefined) describeItem(this.data, shard, item, unit);
+    };
     this.keeper.onFieldExpired = (shard, item, name) => {
       counters.add(Counter.ExpiredFields);
       this.recorder.removed(shard, item, 'HDEL', name);

@@ -11,10 +11,11 @@ import { Traffic } from '../../transport/inbound/connection.js';
 import type { Peer } from '../../transport/inbound/session.js';
 import { Counter } from '../counters.js';
 import type { Client, Transaction } from './client.js';
-import { Flag } from './command.js';
+import { Flag, isRefusal } from './command.js';
+import { MAX_KEYS } from './gathering.js';
 import { Job } from './job.js';
 import type { Runtime } from './runtime.js';
-import { isRefusal, UNKNOWN } from './table.js';
+import { UNKNOWN } from './table.js';
 
 const enum Batch {
   Requests = 64,
@@ -158,10 +159,11 @@ export class RespService {
 
   #queue(client: Client, transaction: Transaction, job: Job): void {
     transaction.bytes += job.request.byteLength + QUEUED_JOB_BYTES;
+    transaction.keyCount += job.keyCount;
     if (isRefusal(job.command)) this.runtime.executor.run(client, job, this.#reply);
-    else if (transaction.bytes > this.#maxRequestBytes)
+    else if (transaction.bytes > this.#maxRequestBytes || transaction.keyCount > MAX_KEYS) {
       this.#reply.error('ERR the transaction is larger than the server can hold');
-    else {
+    } else {
       transaction.jobs.push(job.copy());
       this.#reply.status('QUEUED');
       return;

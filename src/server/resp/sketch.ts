@@ -13,6 +13,8 @@ export const enum Sketch {
   StaleAt = 15,
   HeaderBytes = 16,
   DenseBytes = HeaderBytes + (Registers * 6) / 8,
+  /** Sparse, with two bytes for each register. A longer string is no sketch, whatever follows. */
+  MaxBytes = HeaderBytes + 2 * Registers,
   MaxSparseBytes = 3000,
   MaxSparseValue = 32,
 }

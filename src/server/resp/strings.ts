@@ -20,9 +20,11 @@ export function isString({ type }: Item): boolean {
 /** String values in both their forms: plain as they were set, and paged once a long one is edited. */
 export class Strings {
   readonly #data: Data;
+  readonly #memoryLimit: number;
   readonly #span = new Span();
 
-  constructor(data: Data) {
+  constructor(data: Data, memoryLimit: number) {
+    this.#memoryLimit = memoryLimit;
     this.#data = data;
   }
 
@@ -31,10 +33,10 @@ export class Strings {
     return item === undefined || isString(item) ? item : fail(Problem.WrongType);
   }
 
-  /** The whole value, which may lie in the item. */
-  get(key: Key): Span | undefined {
+  /** The value, or if it is longer than `longest`, just enough of it to show that. It may lie in the item. */
+  get(key: Key, longest: number): Span | undefined {
     const item = this.find(key);
-    return item && this.whole(this.#data.shardOf(key), item);
+    return item && this.spanOf(this.#data.shardOf(key), item, longest + 1);
   }
 
   length(key: Key): number {
@@ -42,29 +44,40 @@ export class Strings {
     return item === undefined ? 0 : this.lengthOf(this.#data.shardOf(key), item);
   }
 
+  /** Like `length`, for reserving: a key of another type counts as empty, since a transaction may yet replace it. */
+  lengthIfAny(key: Key): number {
+    const shard = this.#data.shardOf(key);
+    const item = shard.find(key);
+    return item !== undefined && isString(item) ? this.lengthOf(shard, item) : 0;
+  }
+
   lengthOf(shard: Shard, item: Item): number {
     return item.type === ItemType.Bytes ? item.valueLength : this.#data.views.pagedString(shard, item).length;
   }
 
-  whole(shard: Shard, item: Item): Span {
+  spanOf(shard: Shard, item: Item, mostBytes: number = MAX_STRING_BYTES): Span {
     if (item.type === ItemType.Bytes && !item.has(Mark.Chained)) {
       return this.#span.point(item.region, item.valueStart, item.valueLength);
     }
-    const copy = new Region(Buffer.allocUnsafe(this.lengthOf(shard, item)));
+    const copy = new Region(Buffer.allocUnsafe(Math.min(this.lengthOf(shard, item), mostBytes)));
     this.#copy(shard, item, 0, copy.bytes.length, copy, 0);
     return this.#span.point(copy, 0, copy.bytes.length);
   }
 
   reply(reply: ReplyWriter, key: Key, item: Item | undefined): void {
     if (item === undefined) return reply.null();
+    this.replyRange(reply, key, item, 0, this.lengthOf(this.#data.shardOf(key), item));
+  }
+
+  /** The range must lie within the string. */
+  replyRange(reply: ReplyWriter, key: Key, item: Item, offset: number, length: number): void {
+    // Only a string with gaps can be so long, and its reply would have none.
+    if (length > this.#memoryLimit) fail('ERR the reply would be larger than the memory limit; use GETRANGE for parts');
     const { output } = reply;
-    if (item.type === ItemType.Bytes) {
-      const length = item.valueLength;
-      reply.beginBulk(length);
-      item.copyValue(output.region, output.length, length);
-      output.length += length;
-      output.endLine();
-    } else reply.bulk(this.whole(this.#data.shardOf(key), item));
+    reply.beginBulk(length);
+    this.#copy(this.#data.shardOf(key), item, offset, length, output.region, output.length);
+    output.length += length;
+    output.endLine();
   }
 
   /** A copy of a range. Zeros stand for what lies past the end. */
@@ -79,10 +92,8 @@ export class Strings {
 
   /** For `writes` calls of `write` with so many bytes in all, of which none ends past `end`. */
   needRoom(room: Room, key: Key, end: number, bytes: number, writes = 1): void {
-    const shard = this.#data.shardOf(key);
-    const item = shard.find(key);
-    const length = item !== undefined && isString(item) ? this.lengthOf(shard, item) : 0;
-    room.needEdit(key, { length, isPlain: item?.type === ItemType.Bytes, end, bytes, writes });
+    const isPlain = this.#data.shardOf(key).find(key)?.type === ItemType.Bytes;
+    room.needEdit(key, { length: this.lengthIfAny(key), isPlain, end, bytes, writes });
   }
 
   /** Overwrites a range of a string or an absent key, padding with zeros up to it. Returns the new length. */
@@ -90,6 +101,7 @@ export class Strings {
     const data = this.#data;
     const shard = data.shardOf(key);
     let item = shard.find(key);
+    if (item !== undefined) data.keep(shard, item);
     const oldLength = item === undefined ? 0 : this.lengthOf(shard, item);
     const length = Math.max(oldLength, offset + bytes.length);
     const expiresAt = item?.expiresAt ?? Number.POSITIVE_INFINITY;

@@ -1,22 +1,13 @@
 import { MemleaseError } from '../../core/errors.js';
 import type { Request } from '../../protocol/resp/request.js';
-import { type Command, command, Flag, NO_KEYS } from './command.js';
+import { type Command, refusal } from './command.js';
 import { HTTP_GUARDS } from './commands/connection.js';
 import { COMMANDS, UNSUPPORTED } from './commands/index.js';
-import { fail, wrongArity } from './errors.js';
+import { wrongArity } from './errors.js';
 
 const SLOTS = 2048;
 const LONGEST_NAME = 24;
 const QUOTED_BYTES = 128;
-
-/** Stands for a request that cannot run. Unlike other failures, it spoils a transaction that is being queued. */
-function refusal(problem: (request: Request) => string): Command {
-  return command('', 0, Flag.Fast | Flag.BeforeAuth, NO_KEYS, ({ request }) => fail(problem(request)));
-}
-
-export function isRefusal({ arity }: Command): boolean {
-  return arity === 0;
-}
 
 function quoted(request: Request, index: number, room = QUOTED_BYTES): string {
   return request.bytes(index).toString('latin1', 0, room).split('\0')[0];

@@ -1,13 +1,15 @@
 import type { CollectionType } from '../../engine/collections/layout.js';
-import type { Key } from '../../engine/key.js';
+import { type Key, Keys } from '../../engine/key.js';
 import type { EngineMemory } from '../../engine/memory.js';
 import { Topic, TopicId } from '../../engine/topic.js';
+import { textOf } from '../../protocol/resp/reply.js';
 import { Counter, type Counters } from '../counters.js';
 import type { Pending } from './pending.js';
 import { HASH_SLOTS } from './shared.js';
 
-function nameOf(key: Key, type: CollectionType): string {
-  return `${type}:${key.space}:${key.source.bytes.toString('latin1', key.start, key.start + key.length)}`;
+/** Keys that are too long to exist need not be told apart. */
+function nameOf({ space, source, start, length }: Key, type: CollectionType): string {
+  return `${type}:${space}:${textOf({ source, start, length: Math.min(length, Keys.MaxBytes + 1) })}`;
 }
 
 /**

@@ -2,6 +2,7 @@ import { Span } from '../../engine/collections/span.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Item } from '../../engine/item.js';
 import { Key } from '../../engine/key.js';
+import { textOf } from '../../protocol/resp/reply.js';
 import type { Client } from './client.js';
 import { HASH_SLOTS, type RespShared, Tally } from './shared.js';
 
@@ -20,12 +21,12 @@ export class Watches {
 
   /** The key's shard must be locked. */
   add(client: Client, { source, start, length, space }: Key): void {
-    const copy = new Span().point(source, start, length).copy();
-    const name = `${space}:${copy.text()}`;
+    const text = textOf({ source, start, length });
+    const name = `${space}:${text}`;
     if (client.watched.has(name)) return;
     if (client.watched.size === 0) Atomics.add(this.#shared.tallies, Tally.Watchers, 1);
     const key = new Key();
-    this.#engine.aim(key, copy.source, 0, length, space);
+    this.#engine.aim(key, Span.of(text).source, 0, length, space);
     client.watched.set(name, { key, stamp: this.#stampOf(key) });
   }
 

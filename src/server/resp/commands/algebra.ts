@@ -2,10 +2,11 @@ import { CollectionType } from '../../../engine/collections/layout.js';
 import { SortedSet } from '../../../engine/collections/sorted-set.js';
 import { EMPTY, Span } from '../../../engine/collections/span.js';
 import { Table } from '../../../engine/collections/table.js';
+import { textOf } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, keysAt, keysCountedAt } from '../command.js';
 import { fail, Problem } from '../errors.js';
-import { Gathering } from '../gathering.js';
+import { checkNames, Gathering, Weight } from '../gathering.js';
 import { floatOf } from '../numbers.js';
 
 /** A member as Latin-1 text, and its score. */
@@ -65,7 +66,7 @@ const union: Operation = (operands, aggregate) => {
   const totals = new Map<string, number>();
   for (const operand of smallestFirst(operands)) {
     for (const name of operand.names()) {
-      const member = name.text();
+      const member = textOf(name);
       const total = totals.get(member);
       if (total === undefined) gathering.add(1, member.length);
       totals.set(member, total === undefined ? orZero(operand.score) : aggregate(total, orZero(operand.score)));
@@ -96,6 +97,7 @@ const difference: Operation = ([first, ...others]) => {
 };
 
 function operandsFrom(call: Call, firstKey: number, mayBeSorted: boolean): Operand[] {
+  checkNames(call.job.keyCount, Weight.Handle);
   return Array.from({ length: call.job.keyCount - firstKey }, (_, at) => new Operand(call, firstKey + at, mayBeSorted));
 }
 

@@ -2,6 +2,7 @@ import { Span } from '../../../engine/collections/span.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
+import { checkNames, Weight } from '../gathering.js';
 import { int64Of, integerOf } from '../numbers.js';
 import { MAX_STRING_BYTES } from '../strings.js';
 
@@ -29,6 +30,7 @@ export function bitOffsetAt(call: Call, index: number, width = 0): number {
 }
 
 function operationsOf(call: Call): Operation[] {
+  checkNames(call.count, Weight.Entry);
   const operations: Operation[] = [];
   let overflow = 'WRAP';
   for (let index = 2; index < call.count; index++) {

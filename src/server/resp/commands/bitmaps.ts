@@ -101,7 +101,7 @@ function sourcesOf(call: Call): Key[] {
 }
 
 function longestOf({ data }: Call, sources: readonly Key[]): number {
-  return sources.reduce((longest, key) => Math.max(longest, data.strings.length(key)), 0);
+  return sources.reduce((longest, key) => Math.max(longest, data.strings.lengthIfAny(key)), 0);
 }
 
 function combineGrowth(call: Call): void {
@@ -114,6 +114,7 @@ function combine(call: Call): void {
   const operator = OPERATORS[call.request.text(1).toUpperCase()] ?? fail(Problem.Syntax);
   if (operator === OPERATORS.NOT && call.count > 4) fail('ERR BITOP NOT must be called with a single source key.');
   const sources = sourcesOf(call);
+  for (const key of sources) data.strings.find(key);
   // Before the work: a string with gaps can be far longer than all the memory there is.
   if (longestOf(call, sources) > 0) room.needPlain(call.key(), longestOf(call, sources));
   room.secure();

@@ -41,7 +41,7 @@ function list(call: Call): void {
   let survey: Survey = {};
   if (call.count === 4 && call.is(2, 'TYPE')) survey = { type: typeAt(call, 3) };
   else if (call.isOption(2, 'ID'))
-    survey = { ids: call.request.texts(3).map((_, at) => call.integer(3 + at, 'ERR Invalid client ID')) };
+    survey = { ids: call.texts(3).map((_, at) => call.integer(3 + at, 'ERR Invalid client ID')) };
   else if (call.count > 2) fail(Problem.Syntax);
   askAllThreads(call, survey, (reply, lines) => reply.verbatim(lines.join('')));
 }

@@ -18,7 +18,7 @@ function ping(call: Call): void {
 }
 
 function logIn({ client, request, runtime: { accounts } }: Call, userAt: number | undefined, passwordAt: number): void {
-  const user = userAt === undefined ? DEFAULT_USER : request.bytes(userAt).toString();
+  const user = userAt === undefined ? DEFAULT_USER : Buffer.from(request.text(userAt), 'latin1').toString();
   const isAccepted = accounts.areRequired ? accounts.accepts(user, request.bytes(passwordAt)) : user === DEFAULT_USER;
   if (!isAccepted) fail('WRONGPASS invalid username-password pair or user is disabled.');
   client.isAuthenticated = true;

@@ -1,6 +1,6 @@
 import type { Item } from '../../../engine/item.js';
 import type { Call } from '../call.js';
-import { type Command, command, Flag, ONE_KEY } from '../command.js';
+import { type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
 import {
   allows,
   conditionsAt,
@@ -28,15 +28,18 @@ export function expireKey(call: Call, item: Item, deadline: number): void {
   else effects?.add(key.space, 'PEXPIREAT', key, BigInt(data.clock.toUnix(deadline)));
 }
 
+export const expiryGrowth: Handler = (call) => call.runtime.forecast.needExpiry(call.key());
+
 function expire(name: string, unit: TimeUnit): Command {
-  return command(name, -3, Flag.FastWrite, ONE_KEY, (call) => {
+  const run: Handler = (call) => {
     const conditions = conditionsAt(call, 3, call.count);
     const deadline = deadlineAt(call, 2, unit, Number.NEGATIVE_INFINITY);
     const item = call.data.find(call.key());
     const isAllowed = item !== undefined && allows(conditions, item.expiresAt, deadline);
     if (isAllowed) expireKey(call, item, deadline);
     call.reply.boolean(isAllowed);
-  });
+  };
+  return command(name, -3, Flag.FastWrite, ONE_KEY, run, expiryGrowth);
 }
 
 function timeLeft(name: string, unit: TimeUnit): Command {

@@ -22,12 +22,16 @@ function loadUnion(call: Call): void {
   registers.fill(0);
   for (let number = 0; number < call.job.keyCount; number++) {
     const key = call.key(number);
-    if (strings.find(key) !== undefined) mergeInto(registers, strings.read(key, 0, strings.length(key)));
+    if (strings.find(key) === undefined) continue;
+    mergeInto(registers, strings.read(key, 0, Math.min(strings.length(key), Sketch.MaxBytes + 1)));
   }
 }
 
 function store(call: Call): void {
-  call.data.putString(call.key(), Span.of(encode(registers)), call.data.find(call.key())?.expiresAt ?? NEVER);
+  const { data } = call;
+  const old = data.find(call.key());
+  if (old !== undefined) data.keep(data.shardOf(call.key()), old);
+  data.putString(call.key(), Span.of(encode(registers)), old?.expiresAt ?? NEVER);
 }
 
 /** Touches two bytes for each element, and not the whole sketch. */

@@ -91,7 +91,7 @@ export function portOf(address = ''): number {
 }
 
 export function info(call: Call): void {
-  const wanted = call.request.texts(1).map((name) => name.toLowerCase());
+  const wanted = call.texts(1).map((name) => name.toLowerCase());
   const wantsAll = wanted.length === 0 || ['all', 'default', 'everything'].some((word) => wanted.includes(word));
   const sections = Object.entries(SECTIONS).filter(([title]) => wantsAll || wanted.includes(title.toLowerCase()));
   const texts = sections.map(([title, fieldsOf]) => {

@@ -40,7 +40,7 @@ function writeInfo(reply: ReplyWriter, all: readonly Command[], name: string): v
 }
 
 function describe(call: Call): void {
-  const names = call.count > 2 ? call.request.texts(2) : namesOf(call);
+  const names = call.count > 2 ? call.texts(2) : namesOf(call);
   call.reply.array(names.length);
   for (const name of names) writeInfo(call.reply, call.runtime.table.enabled, name.toUpperCase());
 }
@@ -54,7 +54,7 @@ function list(call: Call): void {
 
 function keysOf(call: Call): void {
   const { table, engine } = call.runtime;
-  const request = Request.of(call.request.texts(2));
+  const request = Request.of(call.texts(2));
   const { keys, command: found } = new Job(request, table.find(request)).aim(engine, 0);
   if (found.name === '') fail('ERR Invalid command or number of arguments specified');
   if (keys.length === 0) fail('ERR The command has no key arguments');

@@ -136,7 +136,7 @@ function encoding(call: Call): void {
   else if (!isString(item))
     reply.text(TYPES[item.type][kindOf(shard.arena, mainRootOf(item)) === NodeKind.Leaf ? 1 : 2]);
   else if (data.strings.lengthOf(shard, item) > LONGEST_EMBEDDED_STRING) reply.text('raw');
-  else reply.text(Number.isNaN(shortInteger(data.strings.whole(shard, item))) ? 'embstr' : 'int');
+  else reply.text(Number.isNaN(shortInteger(data.strings.spanOf(shard, item))) ? 'embstr' : 'int');
 }
 
 function memoryUsage(call: Call): void {

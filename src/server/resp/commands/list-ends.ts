@@ -106,11 +106,12 @@ function move(call: Call): void {
 }
 
 function moveGrowth(call: Call): void {
+  const { room, data, runtime } = call;
   const fromEnd = movesFromEnd(call);
-  const item = call.data.find(call.key());
-  const source = item?.type === CollectionType.List ? call.data.list(call.key()) : undefined;
+  const source = data.find(call.key())?.type === CollectionType.List ? data.list(call.key()) : undefined;
+  if (room === runtime.forecast) return runtime.forecast.needMove(call.key(), source, call.key(1));
   source?.seekRank(fromEnd ? source.size - 1 : 0);
-  call.room.needMove(call.key(), call.key(1), source?.value().length ?? 0);
+  room.need(call.key(1), 1, source?.value().length ?? 0);
 }
 
 const BEFORE_TIMEOUT = keysAt(1, -2);

@@ -3,6 +3,7 @@ import type { Call } from '../call.js';
 import { Subscription } from '../client.js';
 import { type Command, command, Flag, type Handler, NO_KEYS } from '../command.js';
 import { fail, TRY_LATER } from '../errors.js';
+import { checkNames, Weight } from '../gathering.js';
 import { checkPattern, Glob } from '../glob.js';
 
 function confirm({ client, reply, job }: Call, kind: Subscription, name: string | null): void {
@@ -21,7 +22,8 @@ function checkMaySubscribe({ mayWait, job }: Call): void {
 function subscribe(name: string, kind: Subscription): Command {
   return command(name, -2, Flag.WhileSubscribed, NO_KEYS, (call) => {
     checkMaySubscribe(call);
-    const channels = call.request.texts(1);
+    checkNames(call.client.subscriptionCount + call.count - 1, Weight.Handle);
+    const channels = call.texts(1);
     if (kind === Subscription.Pattern) channels.forEach(checkPattern);
     for (const channel of channels) {
       call.runtime.channels.subscribe(call.client, kind, channel);
@@ -36,7 +38,7 @@ function unsubscribe(name: string, kind: Subscription): Command {
     checkMaySubscribe(call);
     // No message may follow the confirmation, where a client would take it for a reply.
     call.reply.raw(runtime.channels.takeInbox(client));
-    const channels = call.count > 1 ? call.request.texts(1) : [...client.subscriptions[kind]];
+    const channels = call.count > 1 ? call.texts(1) : [...client.subscriptions[kind]];
     if (channels.length === 0) confirm(call, kind, null);
     for (const channel of channels) {
       runtime.channels.unsubscribe(client, kind, channel);
@@ -65,9 +67,9 @@ function listChannels(kind: Subscription): Handler {
 }
 
 function countSubscribers(kind: Subscription): Handler {
-  return ({ request, reply, runtime }) => {
-    const audiences = runtime.channels.audiences(kind);
-    reply.structure(request.texts(2).flatMap((name) => [name, audiences.get(name)?.count ?? 0]));
+  return (call) => {
+    const audiences = call.runtime.channels.audiences(kind);
+    call.reply.structure(call.texts(2).flatMap((name) => [name, audiences.get(name)?.count ?? 0]));
   };
 }
 

@@ -1,7 +1,7 @@
 import { BEFORE_ALL, type Cursor } from '../../../engine/collections/cursor.js';
 import type { SortedSet } from '../../../engine/collections/sorted-set.js';
 import type { Tree } from '../../../engine/collections/tree.js';
-import { formatDouble, type ReplyWriter } from '../../../protocol/resp/reply.js';
+import { formatDouble, type ReplyWriter, textOf } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { replyWithEntries, writeEntries } from './entries.js';
@@ -27,7 +27,7 @@ class Page {
 
   take(cursor: Cursor): void {
     if (this.#options.glob?.matches(cursor.name()) === false) return;
-    this.#found.push(cursor.name().text());
+    this.#found.push(textOf(cursor.name()));
     if (this.#textOfValue !== undefined) this.#found.push(this.#textOfValue(cursor));
   }
 
@@ -72,7 +72,7 @@ function scanSet(call: Call): void {
 
 function scanHash(call: Call): void {
   const open = (): Tree | undefined => call.data.hash(call.key())?.fields.tree;
-  scanTable(call, open, 'NOVALUES', (cursor) => cursor.value().text());
+  scanTable(call, open, 'NOVALUES', (cursor) => textOf(cursor.value()));
 }
 
 /** The index has scores and no names, so the members with the page's hashes are picked from all that tie with them. */

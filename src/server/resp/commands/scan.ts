@@ -1,6 +1,6 @@
 import { Span } from '../../../engine/collections/span.js';
 import type { Engine } from '../../../engine/engine.js';
-import { ReplyWriter } from '../../../protocol/resp/reply.js';
+import { ReplyWriter, textOf } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, NO_KEYS } from '../command.js';
 import { keyOf } from '../effects.js';
@@ -60,7 +60,7 @@ function scanKeys(call: Call): void {
       if (item.space !== space) return;
       seen++;
       if ((glob?.matches(keyOf(item)) ?? true) && (type ?? typeNameOf(item)) === typeNameOf(item))
-        found.push(keyOf(item).text());
+        found.push(textOf(keyOf(item)));
     });
     if (cursor === 0) break;
   }
@@ -106,7 +106,7 @@ function randomKey(call: Call): void {
     cursor !== undefined && found.length === 0 && laps < 2;
     laps += Number(cursor === 0)
   ) {
-    cursor = engine.scan(cursor, 16, (item) => item.space === space && found.push(keyOf(item).text()));
+    cursor = engine.scan(cursor, 16, (item) => item.space === space && found.push(textOf(keyOf(item))));
   }
   call.reply.structure(found[Math.floor(Math.random() * found.length)] ?? null);
 }

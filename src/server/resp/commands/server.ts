@@ -45,7 +45,7 @@ function parametersOf(call: Call): Record<string, string | number> {
 function getConfig(call: Call): void {
   const parameters = Object.entries(parametersOf(call));
   const names = new Set<string>();
-  for (const pattern of call.request.texts(2)) {
+  for (const pattern of call.texts(2)) {
     const glob = new Glob(pattern.toLowerCase());
     for (const [name] of parameters) if (glob.matches(Span.of(name))) names.add(name);
   }

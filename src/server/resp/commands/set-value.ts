@@ -62,7 +62,7 @@ function setWithOptions(call: Call): void {
 }
 
 function holds(call: Call, index: number): boolean {
-  const value = call.data.strings.get(call.key());
+  const value = call.data.strings.get(call.key(), call.request.length(index));
   return value !== undefined && compareSpans(value, call.value(index)) === 0;
 }
 

@@ -2,10 +2,11 @@ import { CollectionType } from '../../../engine/collections/layout.js';
 import { EMPTY, Span } from '../../../engine/collections/span.js';
 import type { Tree } from '../../../engine/collections/tree.js';
 import { Key } from '../../../engine/key.js';
+import { textOf } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
-import { Gathering } from '../gathering.js';
+import { checkNames, Gathering, Weight } from '../gathering.js';
 import { floatOf } from '../numbers.js';
 import { isString } from '../strings.js';
 
@@ -19,7 +20,12 @@ interface SortOptions {
   target?: string;
 }
 
+const UNFORESEEABLE = 'ERR SORT with GET and STORE cannot follow a write to the sorted key in one transaction';
+
+const sumOf = (numbers: readonly number[]): number => numbers.reduce((sum, number) => sum + number, 0);
+
 function optionsOf(call: Call, mayStore: boolean): SortOptions {
+  checkNames(call.count, Weight.Entry);
   const options: SortOptions = { isDescending: false, isText: false, offset: 0, limit: -1, gets: [] };
   for (let index = 2; index < call.count; index++) {
     if (call.is(index, 'ASC') || call.is(index, 'DESC')) options.isDescending = call.is(index, 'DESC');
@@ -40,23 +46,36 @@ function keyNamed(call: Call, name: string): Key {
   return key;
 }
 
-/** `#` is the element. Otherwise it stands for the first `*` of a key, which `->` may follow with a field. */
+type Place = readonly [key: Key, field: string | undefined];
+
+/** The element stands for the pattern's first `*`, which it must have. `->` may follow that with a field. */
+function placeOf(call: Call, pattern: string, element: string): Place {
+  const [, before, after, field] = /^([^*]*)\*(.*?)(?:->(.+))?$/s.exec(pattern) as RegExpExecArray;
+  return [keyNamed(call, before + element + after), field];
+}
+
+function fieldAt({ data }: Call, key: Key, field: string): Span | undefined {
+  return data.find(key)?.type === CollectionType.Hash ? data.hash(key)?.fields.get(Span.of(field)) : undefined;
+}
+
+/** `#` is the element itself. */
 function lookUp(call: Call, gathering: Gathering, pattern: string, element: string): string | null {
-  if (pattern === '#') return element;
-  const match = /^([^*]*)\*(.*?)(?:->(.+))?$/s.exec(pattern);
-  if (match === null) return null;
+  if (!pattern.includes('*')) return pattern === '#' ? element : null;
   const { data } = call;
-  const [, before, after, field] = match;
-  const key = keyNamed(call, before + element + after);
-  const item = data.find(key);
+  const [key, field] = placeOf(call, pattern, element);
   if (field !== undefined) {
-    const value = item?.type === CollectionType.Hash ? data.hash(key)?.fields.get(Span.of(field)) : undefined;
+    const value = fieldAt(call, key, field);
     return value === undefined ? null : gathering.text(value);
   }
+  const item = data.find(key);
   if (item === undefined || !isString(item)) return null;
   // Counted before it is copied: a string with gaps can be far longer than all the memory there is.
   gathering.add(0, data.strings.lengthOf(data.shardOf(key), item));
-  return data.strings.whole(data.shardOf(key), item).text();
+  return textOf(data.strings.spanOf(data.shardOf(key), item));
+}
+
+function typeOf(call: Call): number {
+  return call.data.find(call.key())?.type ?? CollectionType.List;
 }
 
 function elementsOf(call: Call, gathering: Gathering, type: number): string[] {
@@ -100,7 +119,7 @@ function storeList(call: Call, key: Key, values: readonly string[]): void {
   const { data, room } = call;
   if (values.length === 0) data.delete(key);
   else {
-    const bytes = values.reduce((sum, value) => sum + value.length, 0);
+    const bytes = sumOf(values.map(({ length }) => length));
     room.need(key, values.length, bytes);
     room.secure();
     const list = data.newList(key);
@@ -116,7 +135,7 @@ function storeList(call: Call, key: Key, values: readonly string[]): void {
 
 function sort(call: Call, mayStore: boolean): void {
   const { by, isText, isDescending, offset, limit, gets, target } = optionsOf(call, mayStore);
-  const type = call.data.find(call.key())?.type ?? CollectionType.List;
+  const type = typeOf(call);
   const gathering = new Gathering();
   let elements = elementsOf(call, gathering, type);
   if (by === undefined || by.includes('*')) elements = sorted(call, gathering, elements, by, isText);
@@ -131,9 +150,29 @@ function sort(call: Call, mayStore: boolean): void {
   storeList(call, keyNamed(call, target), stored);
 }
 
+/** The most that will be at a place when the command's turn comes. */
+function foreseenLength(call: Call, [key, field]: Place): number {
+  const { forecast } = call.runtime;
+  const present = field === undefined ? call.data.strings.lengthIfAny(key) : (fieldAt(call, key, field)?.length ?? 0);
+  return forecast.hasGrown(key) ? Math.max(present, forecast.longestValueOf(key)) : present;
+}
+
 function growth(call: Call): void {
-  const { target } = optionsOf(call, true);
-  if (target !== undefined) call.runtime.forecast.needUnion([call.key()], keyNamed(call, target));
+  const { forecast } = call.runtime;
+  const { target, gets, limit } = optionsOf(call, true);
+  if (target === undefined) return;
+  const patterns = gets.filter((get) => get.includes('*'));
+  if (patterns.length > 0 && forecast.hasGrown(call.key())) return forecast.refuse(UNFORESEEABLE);
+  const gathering = new Gathering();
+  const elements = patterns.length === 0 ? [] : elementsOf(call, gathering, typeOf(call));
+  gathering.add(elements.length * patterns.length, 0);
+  const fetched = elements
+    .map((element) => sumOf(patterns.map((pattern) => foreseenLength(call, placeOf(call, pattern, element)))))
+    .sort((left, right) => right - left)
+    .slice(0, limit < 0 ? undefined : limit);
+  const key = keyNamed(call, target);
+  forecast.needUnion([call.key()], key, gets.length === 0 ? 1 : gets.length - patterns.length);
+  if (patterns.length > 0) forecast.need(key, fetched.length * patterns.length, sumOf(fetched));
 }
 
 export const SORT_COMMANDS: readonly Command[] = [

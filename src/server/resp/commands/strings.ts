@@ -4,9 +4,9 @@ import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
 import { addLongDoubles, longDoubleOf, ZERO } from '../long-double.js';
-import { addIntegers, exactIntegerOf, MAX_INT64 } from '../numbers.js';
+import { addIntegers, exactIntegerOf, LONGEST_FLOAT, MAX_INT64 } from '../numbers.js';
 import { isString, MAX_STRING_BYTES } from '../strings.js';
-import { expireKey } from './expiry.js';
+import { expireKey, expiryGrowth } from './expiry.js';
 import { ExpiryOption, NEVER } from './expiry-options.js';
 import { SET_VALUE_COMMANDS } from './set-value.js';
 
@@ -61,10 +61,12 @@ function getAndExpire(call: Call): void {
 function getRange(call: Call): void {
   const [start, end] = [call.integer(2), call.integer(3)];
   const { strings } = call.data;
-  const length = strings.length(call.key());
+  const item = strings.find(call.key());
+  const length = strings.lengthIfAny(call.key());
   const [from, last] = [start, end].map((index) => Math.max(0, index < 0 ? length + index : index));
   const count = start < 0 && end < 0 && start > end ? 0 : Math.min(last + 1, length) - from;
-  call.reply.bulk(Span.of(strings.read(call.key(), from, Math.max(0, count))));
+  if (item === undefined || count <= 0) call.reply.text('');
+  else strings.replyRange(call.reply, call.key(), item, from, count);
 }
 
 function checkEnd(end: number): number {
@@ -72,7 +74,7 @@ function checkEnd(end: number): number {
 }
 
 function offsetOf(call: Call): number {
-  if (call.count === 3) return call.data.strings.length(call.key());
+  if (call.count === 3) return call.data.strings.lengthIfAny(call.key());
   return call.integer(2) >= 0 ? call.integer(2) : fail('ERR offset is out of range');
 }
 
@@ -102,7 +104,7 @@ function storeNumber(call: Call, number: number | bigint | string): void {
 function incrementBy(stepOf: (call: Call) => number | bigint): Handler {
   return (call) => {
     const step = stepOf(call);
-    const sum = addIntegers(call.data.strings.get(call.key()), step, Problem.NotInteger);
+    const sum = addIntegers(call.data.strings.get(call.key(), LONGEST_FLOAT), step, Problem.NotInteger);
     storeNumber(call, sum);
     replyWithInteger(call, sum);
   };
@@ -117,7 +119,7 @@ const subtract = incrementBy((call) => {
 });
 
 function addFloat(call: Call): void {
-  const stored = call.data.strings.get(call.key());
+  const stored = call.data.strings.get(call.key(), LONGEST_FLOAT);
   const old = stored === undefined ? ZERO : longDoubleOf(stored, Problem.NotFloat);
   const sum = addLongDoubles(old, longDoubleOf(call.number(2), Problem.NotFloat));
   storeNumber(call, sum);
@@ -130,7 +132,7 @@ export const STRING_COMMANDS: readonly Command[] = [
   command('GET', 2, Flag.FastRead | Flag.Quick, ONE_KEY, get),
   command('MGET', -2, Flag.FastRead | Flag.Quick, ALL_KEYS, getMany),
   command('GETDEL', 2, Flag.FastWrite, ONE_KEY, getAndDelete),
-  command('GETEX', -2, Flag.FastWrite, ONE_KEY, getAndExpire),
+  command('GETEX', -2, Flag.FastWrite, ONE_KEY, getAndExpire, expiryGrowth),
   command('GETRANGE', 4, Flag.Reads, ONE_KEY, getRange),
   command('SUBSTR', 4, Flag.Reads, ONE_KEY, getRange),
   command('STRLEN', 2, Flag.FastRead, ONE_KEY, (call) => call.reply.integer(call.data.strings.length(call.key()))),

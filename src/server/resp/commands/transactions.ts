@@ -2,10 +2,11 @@ import { ReplyError } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, NO_KEYS } from '../command.js';
 import { fail, TRY_LATER } from '../errors.js';
+import { checkNames, Weight } from '../gathering.js';
 
 function multi({ client, reply }: Call): void {
   if (client.transaction !== undefined) fail('ERR MULTI calls can not be nested');
-  client.transaction = { jobs: [], bytes: 0, isBroken: false };
+  client.transaction = { jobs: [], bytes: 0, keyCount: 0, isBroken: false };
   reply.ok();
 }
 
@@ -37,6 +38,7 @@ function discard(call: Call): void {
 function watch(call: Call): void {
   const { client, runtime } = call;
   if (client.transaction !== undefined) fail('ERR WATCH inside MULTI is not allowed');
+  checkNames(client.watched.size + call.job.keyCount, Weight.Handle);
   for (let number = 0; number < call.job.keyCount; number++) runtime.watches.add(client, call.key(number));
   call.reply.ok();
 }
