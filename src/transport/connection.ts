@@ -162,27 +162,31 @@ export class Connection implements Sender {
   readonly #flush = (): void => {
     if (this.#failure) return;
     const calls = this.#unsentCalls;
-    const request = joinRequests(this.#unsentRequests);
+    const requests = this.#unsentRequests;
     this.#unsentCalls = [];
     this.#unsentRequests = [];
     for (const call of calls) this.#expect(call);
     calls[calls.length - 1].endsWrite = true;
     this.#deadline.start();
-    if (request.length > PIECE_BYTES) {
-      this.#writePieces(typeof request === 'string' ? Buffer.from(request, 'latin1') : request);
+    if (requests.reduce((bytes, { length }) => bytes + length, 0) > PIECE_BYTES) {
+      this.#writePieces(piecesOf(requests));
     } else {
       this.#writer = 'idle';
-      this.#socket.write(request, 'latin1');
+      this.#socket.write(joinRequests(requests), 'latin1');
     }
   };
 
-  #writePieces(rest: Buffer): void {
-    this.#socket.write(rest.subarray(0, PIECE_BYTES), (error) => {
+  #writePieces(pieces: Iterator<Request>): void {
+    const { done, value } = pieces.next();
+    if (done) {
+      this.#writeNext();
+      return;
+    }
+    this.#socket.write(value, 'latin1', (error) => {
       if (error || this.#failure) return;
       // The kernel takes bytes for a frozen server too, so this is progress only if no earlier write awaits a reply.
       if (this.#places === 1) this.#deadline.extend();
-      if (rest.length > PIECE_BYTES) this.#writePieces(rest.subarray(PIECE_BYTES));
-      else this.#writeNext();
+      this.#writePieces(pieces);
     });
   }
 
@@ -219,5 +223,18 @@ export class Connection implements Sender {
     }
     if (this.#queuedBytes === 0) this.#socket.unref();
     call.resolve(result);
+  }
+}
+
+/** Short requests are joined, and long ones are cut without being copied. */
+function* piecesOf(requests: readonly Request[]): Generator<Request> {
+  for (let next = 0; next < requests.length; ) {
+    const first = next;
+    let bytes = requests[next++].length;
+    while (next < requests.length && bytes + requests[next].length <= PIECE_BYTES) bytes += requests[next++].length;
+    const joined = joinRequests(requests.slice(first, next));
+    for (let at = 0; at < bytes; at += PIECE_BYTES) {
+      yield typeof joined === 'string' ? joined.slice(at, at + PIECE_BYTES) : joined.subarray(at, at + PIECE_BYTES);
+    }
   }
 }

@@ -2,7 +2,7 @@ import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import { UnexpectedReply } from '../protocol/calls/reply.js';
-import { NO_BYTES } from '../protocol/calls/values.js';
+import { Inbox } from './inbox.js';
 
 export interface Peer {
   readonly host: string;
@@ -20,19 +20,16 @@ export interface Peer {
 export interface SocketEvents {
   connected(): void;
   /** Takes what it can of `bytes[0, end)` and returns how much. The rest is offered again with the next bytes. */
-  received(bytes: Buffer, end: number): number;
+  readonly received: (bytes: Buffer, end: number) => number;
   /** The socket has failed or ended. May be called more than once. */
   failed(error: MemleaseError): void;
 }
 
 const KEEP_ALIVE_MS = 30_000;
 
-/** Every socket reads into this. Reads are handled one at a time, and whatever must last is copied out. */
-const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
-
 /** Connects, resolving the name afresh. */
 export function openSocket(peer: Peer, events: SocketEvents): Socket {
-  const inbox = new Inbox(events);
+  const inbox = new Inbox(events.received);
   const callback = (length: number): boolean => {
     try {
       inbox.receive(length);
@@ -42,7 +39,7 @@ export function openSocket(peer: Peer, events: SocketEvents): Socket {
     return true;
   };
   const { host, port, path, lookup } = peer;
-  const options = { host, port, path, lookup, onread: { buffer: readBuffer, callback } };
+  const options = { host, port, path, lookup, onread: { buffer: () => inbox.room(), callback } };
   const socket = peer.tls ? connectSecurely(peer, options) : connect(options);
   socket.once(peer.tls ? 'secureConnect' : 'connect', () => {
     socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
@@ -89,39 +86,4 @@ export function failureOf(peer: Peer, error: unknown): MemleaseError {
   if (/CERT|^ERR_(SSL|TLS|OSSL)|^UNABLE_TO/.test(code))
     return misconfigured(peer, `failed the TLS handshake (${code})`);
   return new MemleaseError('UNREACHABLE', `${peer.label} cannot be reached (${code})`, { cause: error });
-}
-
-/** Holds the start of a reply until the rest arrives. An idle socket holds nothing. */
-class Inbox {
-  readonly #events: SocketEvents;
-  #held = NO_BYTES;
-  #length = 0;
-
-  constructor(events: SocketEvents) {
-    this.#events = events;
-  }
-
-  receive(length: number): void {
-    if (this.#length === 0) {
-      const taken = this.#events.received(readBuffer, length);
-      if (taken < length) this.#append(taken, length);
-      return;
-    }
-    this.#append(0, length);
-    const taken = this.#events.received(this.#held, this.#length);
-    if (taken === this.#length) this.#held = NO_BYTES;
-    else if (taken > 0) this.#held.copyWithin(0, taken, this.#length);
-    this.#length -= taken;
-  }
-
-  #append(start: number, end: number): void {
-    const needed = this.#length + end - start;
-    if (needed > this.#held.length) {
-      const grown = Buffer.allocUnsafe(needed * 2);
-      this.#held.copy(grown, 0, 0, this.#length);
-      this.#held = grown;
-    }
-    readBuffer.copy(this.#held, this.#length, start, end);
-    this.#length = needed;
-  }
 }

@@ -8,7 +8,12 @@ const enum Pool {
 /** Recycles buffers in powers of two. Left to the garbage collector, tens of megabytes of dead ones would pile up. */
 export class BufferPool {
   readonly #free: Region[][] = Array.from({ length: 33 }, () => []);
+  readonly #mostKeptBytes: number;
   #keptBytes = 0;
+
+  constructor(mostKeptBytes: number = Pool.KeptBytes) {
+    this.#mostKeptBytes = mostKeptBytes;
+  }
 
   take(bytes: number): Region {
     const shift = Math.max(shiftOf(bytes), Pool.SmallestShift);
@@ -20,7 +25,7 @@ export class BufferPool {
 
   give(region: Region): void {
     const { length } = region.bytes;
-    if (this.#keptBytes + length > Pool.KeptBytes) return;
+    if (this.#keptBytes + length > this.#mostKeptBytes) return;
     this.#keptBytes += length;
     this.#free[shiftOf(length)].push(region);
   }
