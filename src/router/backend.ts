@@ -4,6 +4,9 @@ import type { Batch, ServerLink } from './batch.js';
 import type { Dialect } from './dialect.js';
 import type { Meter } from './meter.js';
 
+/** A batch takes no more after this, so that large values pass through a buffer that is small and stays. */
+const FULL_BYTES = 128 * 1024;
+
 /** One server as the router uses it: routing's view of its health, and the one connection that all clients share. */
 export class Backend {
   readonly server: Server;
@@ -22,15 +25,18 @@ export class Backend {
 
   /** It is sent once every client that is ready has been read. */
   batch(): Batch {
-    if (this.#open !== undefined) return this.#open;
+    if (this.#open !== undefined && this.#output.length < FULL_BYTES) return this.#open;
+    this.#open?.seal();
     this.#open = this.#dialect.openBatch(this.#link, this.#output);
-    setImmediate(this.#send);
+    setImmediate(this.#send, this.#open);
     return this.#open;
   }
 
-  readonly #send = (): void => {
-    const batch = this.#open as Batch;
-    this.#open = undefined;
+  readonly #send = (batch: Batch): void => {
+    if (batch === this.#open) {
+      this.#open = undefined;
+      batch.seal();
+    }
     batch.send(this.#markDown, this.#meter);
   };
 

@@ -2,10 +2,11 @@ import { Region } from '../core/region.js';
 import { Parse, type ReplyParser } from '../protocol/calls/reply.js';
 import type { Output } from '../protocol/output.js';
 import type { Connection } from '../transport/connection.js';
+import { borrow, buffers, keep } from './copies.js';
 import type { Flushable } from './flush-guard.js';
 import type { Meter } from './meter.js';
-import { NOTHING, Replies, Slice } from './replies.js';
-import { keep } from './slab.js';
+import { Replies } from './replies.js';
+import { NOTHING, Slice } from './slice.js';
 
 /** An error means that no reply came, so the command may or may not have run. */
 export type ReplyHandler = (reply: Slice | Error) => void;
@@ -37,7 +38,7 @@ function regionOf(bytes: Buffer): Region {
  */
 export abstract class Batch implements ReplyParser<void> {
   readonly replies = new Replies();
-  /** The request so far, and once it is sent, no longer this batch's. */
+  /** The request so far, and once it is sealed, no longer this batch's. */
   protected readonly output: Output;
   protected request: Slice = NOTHING;
   protected slots = 0;
@@ -53,6 +54,7 @@ export abstract class Batch implements ReplyParser<void> {
   #openKeys = 0;
   #parsedGroups = 0;
   #parsedSlots = 0;
+  /** In the connection's own buffer, so it lasts only until `#succeed` returns. */
   #reply: Slice = NOTHING;
 
   constructor(link: ServerLink, output: Output) {
@@ -95,15 +97,19 @@ export abstract class Batch implements ReplyParser<void> {
     return this.slots - 1;
   }
 
+  /** Ends the request, and frees the output for the next batch. */
+  seal(): void {
+    const { output } = this;
+    this.#closeRead();
+    this.request = borrow(output.region, 0, output.length);
+    output.clear();
+  }
+
   /** Nothing is ever sent twice. `failed` runs before any handler hears of the error. */
   send(failed: (error: Error) => void, meter: Meter | undefined): void {
     this.#meter = meter;
     if (meter !== undefined) this.#sentAt = performance.now();
-    const { output } = this;
-    this.#closeRead();
-    const request = keep(output.region, 0, output.length);
-    this.request = request;
-    output.clear();
+    const { request } = this;
     const reject = (error: Error): void => {
       failed(error);
       this.#fail(error);
@@ -129,7 +135,7 @@ export abstract class Batch implements ReplyParser<void> {
       if (!isWhole) return Parse.Incomplete;
       this.#parsedSlots += Math.max(keys, 1);
     }
-    this.#reply = keep(input, start, this.parsed);
+    this.#reply = new Slice(input, start, start + this.parsed);
     return start + this.parsed;
   }
 
@@ -168,11 +174,14 @@ export abstract class Batch implements ReplyParser<void> {
   #succeed(): void {
     const { bounds } = this.replies;
     if (this.#meter !== undefined) this.#report(this.#meter);
+    // A server that has answered is done with the request. After a failure the socket may still be writing from it.
+    buffers.give(this.request.region);
     const { region, start } = this.#reply;
     for (const { slot, handle } of this.#handlers) {
-      handle(new Slice(region, start + bounds[slot * 2], start + bounds[slot * 2 + 1]));
+      handle(keep(region, start + bounds[slot * 2], bounds[slot * 2 + 1] - bounds[slot * 2]));
     }
     this.replies.complete(this.#reply);
+    this.replies.detach();
   }
 
   #fail(error: Error): void {

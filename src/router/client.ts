@@ -2,7 +2,8 @@ import { NO_BYTES } from '../protocol/calls/values.js';
 import type { Output } from '../protocol/output.js';
 import type { Peer } from '../transport/inbound/session.js';
 import type { Gate } from './gate.js';
-import { Replies, Slice, type Waiter } from './replies.js';
+import { Replies, type Waiter } from './replies.js';
+import { Slice } from './slice.js';
 
 /** How many replies a client may be waiting for. Their size is unknown until they come, so the past stands in. */
 const enum Window {
@@ -144,6 +145,7 @@ export class Client {
     for (let index = 0; index < size; ) {
       const source = sources[index];
       const { bounds, whole } = source;
+      const first = index;
       const start = bounds[slots[index] * 2];
       let end = bounds[slots[index++] * 2 + 1];
       // Replies that lie side by side are copied as one.
@@ -152,6 +154,7 @@ export class Client {
       }
       output.reserve(end - start);
       output.copy(whole.region, whole.start + start, end - start);
+      source.markRead(index - first);
     }
     return output.length - before;
   }

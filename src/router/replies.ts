@@ -1,37 +1,5 @@
-import { Region } from '../core/region.js';
-
-/** One reply's bytes, which are never overwritten. */
-export class Slice {
-  readonly region: Region;
-  readonly start: number;
-  readonly end: number;
-
-  constructor(region: Region, start: number, end: number) {
-    this.region = region;
-    this.start = start;
-    this.end = end;
-  }
-
-  /** One byte a character. */
-  static of(text: string): Slice {
-    return new Slice(new Region(Buffer.from(text, 'latin1')), 0, text.length);
-  }
-
-  startsWith(text: string): boolean {
-    for (let at = 0; at < text.length; at++) {
-      if (this.region.bytes[this.start + at] !== text.charCodeAt(at)) return false;
-    }
-    return true;
-  }
-
-  /** Without its line ending. */
-  firstLine(): string {
-    const { bytes } = this.region;
-    return bytes.toString('latin1', this.start, bytes.indexOf('\n', this.start) - 1);
-  }
-}
-
-export const NOTHING = Slice.of('');
+import { borrow, buffers } from './copies.js';
+import { NOTHING, Slice } from './slice.js';
 
 export interface Waiter {
   /** One of the `Replies` that it waits for is ready. */
@@ -43,6 +11,8 @@ export class Replies {
   whole: Slice = NOTHING;
   bounds: number[] = [];
   isReady = false;
+  #unreadSlots = 0;
+  #isBorrowed = false;
   /** Most have only this one, and a push would grow an array for it. */
   #lastWaiter: Waiter | undefined = undefined;
   readonly #earlierWaiters: Waiter[] = [];
@@ -54,8 +24,9 @@ export class Replies {
     return replies;
   }
 
-  /** False if there is nothing to wait for, or the waiter was also the last to ask. */
+  /** Call for each slot that will be read. False if there is nothing to wait for, or the waiter was also the last to ask. */
   enlist(waiter: Waiter): boolean {
+    this.#unreadSlots++;
     if (this.isReady || this.#lastWaiter === waiter) return false;
     if (this.#lastWaiter !== undefined) this.#earlierWaiters.push(this.#lastWaiter);
     this.#lastWaiter = waiter;
@@ -73,5 +44,18 @@ export class Replies {
     this.isReady = true;
     for (const waiter of this.#earlierWaiters) waiter.arrived();
     this.#lastWaiter?.arrived();
+  }
+
+  /** Call before the bytes given to `complete` are overwritten. Most replies have left by then, and need no copy. */
+  detach(): void {
+    if (this.#unreadSlots === 0) return;
+    const { region, start, end } = this.whole;
+    this.whole = borrow(region, start, end - start);
+    this.#isBorrowed = true;
+  }
+
+  markRead(slots: number): void {
+    this.#unreadSlots -= slots;
+    if (this.#isBorrowed && this.#unreadSlots === 0) buffers.give(this.whole.region);
   }
 }

@@ -4,11 +4,11 @@ import { Region } from '../core/region.js';
 import { Output } from '../protocol/output.js';
 import { Spool } from '../routing/spool.js';
 import { BUDGET_LIMITS, BufferBudget } from '../transport/inbound/budget.js';
-import { BufferPool } from '../transport/inbound/buffers.js';
 import { Connection, type ConnectionHost, Traffic } from '../transport/inbound/connection.js';
 import { bindPort, Listener, listenError } from '../transport/inbound/listener.js';
 import { Backends, type Surroundings } from './backends.js';
 import { Client } from './client.js';
+import { buffers } from './copies.js';
 import type { Dialect, Front } from './dialect.js';
 import { Dispatcher } from './dispatcher.js';
 import { Gate } from './gate.js';
@@ -31,7 +31,7 @@ export interface RouterSettings {
 /** The proxy: one thread, one port, one protocol. */
 export class Router implements ConnectionHost, Front {
   readonly output = new Output();
-  readonly pool = new BufferPool();
+  readonly pool = buffers;
   readonly budget = new BufferBudget(BUDGET_LIMITS);
   readonly version: string;
   dispatcher: Dispatcher;

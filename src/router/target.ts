@@ -3,7 +3,7 @@ import { type Invalidation, outcomeOf } from '../routing/fleet.js';
 import type { Pool } from '../routing/pool.js';
 import type { Server } from '../routing/server.js';
 import type { Backend } from './backend.js';
-import type { Slice } from './replies.js';
+import type { Slice } from './slice.js';
 
 /** What a command means for the other copies of its key. */
 export const enum Effect {

@@ -4,7 +4,7 @@ import { during } from '../stores/support.js';
 import { describeWith } from '../support/needs.js';
 import { eventually, type RunningServer } from '../support/processes.js';
 import { startMemcached } from '../support/servers.js';
-import { askOnce, numbered, type Router, startRouter, talkTo } from './support.js';
+import { askOnce, numbered, type Router, startRouter, type Talk, talkTo } from './support.js';
 
 const SCRIPT = [
   'set a 5 0 7\r\n\r\nEND\r\n',
@@ -27,7 +27,7 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
   let servers: RunningServer[];
   let router: Router;
   beforeAll(async () => {
-    servers = await Promise.all([1, 2, 3, 4].map(() => startMemcached()));
+    servers = await Promise.all([1, 2, 3, 4].map(() => startMemcached({ args: ['-m', '256'] })));
     const [first, second, third] = servers.map(({ url }) => url);
     router = await startRouter({
       servers: [first, second],
@@ -75,6 +75,23 @@ describeWith(['memcached'], 'memlease route in front of memcached', () => {
       async () => (await statistic(servers[0], 'curr_connections')) === 3,
       'two beside the one that asks',
     );
+  });
+
+  it('keeps values of every size whole while their buffers are used again', async () => {
+    const sizes = [1, 900, 20_000, 130_000, 300_000, 700_000];
+    const clients = await Promise.all(sizes.map(() => open()));
+    const storeAndRead = async (client: Talk, id: number) => {
+      for (let round = 0; round < 4; round++) {
+        const keys = numbered(sizes.length, `sized${id}:${round}:`);
+        const values = keys.map((key, at) => ''.padEnd(sizes[(at + id) % sizes.length], key));
+        const lines = (line) =>
+          keys.map((key, at) => `${line(key)} ${values[at].length}\r\n${values[at]}\r\n`).join('');
+        const reply = await client.ask(`${lines((key) => `set ${key} 0 0`)}get ${keys.join(' ')}`);
+        const expected = `${'STORED\r\n'.repeat(keys.length)}${lines((key) => `VALUE ${key} 0`)}END`;
+        expect(reply === expected, `client ${id}, round ${round}`).toBe(true);
+      }
+    };
+    await Promise.all(clients.map(storeAndRead));
   });
 
   it('takes its own CAS values back', async () => {

@@ -2,7 +2,7 @@ import { equalBytes, type Region } from '../../core/region.js';
 import { Ascii, dataEnd, decimalAt, lineEnd, Parse, UnexpectedReply } from '../../protocol/calls/reply.js';
 import { Phrase } from '../../protocol/output.js';
 import { Batch } from '../batch.js';
-import { NOTHING, type Slice } from '../replies.js';
+import { NOTHING, type Slice } from '../slice.js';
 
 const enum Text {
   /** The length of `VALUE `. */

@@ -9,7 +9,8 @@ import type { Peer, Session } from '../../transport/inbound/session.js';
 import type { Client } from '../client.js';
 import { type Front, MAX_REQUEST_BYTES } from '../dialect.js';
 import { EPOCH_VALUE, OwnKey, ownKeyAt } from '../own-keys.js';
-import { Replies, Slice } from '../replies.js';
+import { Replies } from '../replies.js';
+import { Slice } from '../slice.js';
 import { Exchange, serverError } from './exchange.js';
 import { CommandLine } from './lines.js';
 

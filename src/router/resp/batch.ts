@@ -4,7 +4,7 @@ import { Ascii, dataEnd, decimalAt, lineEnd, Parse, UnexpectedReply } from '../.
 import { errorAt } from '../../protocol/calls/resp.js';
 import { type Output, Phrase } from '../../protocol/output.js';
 import { Batch } from '../batch.js';
-import { Slice } from '../replies.js';
+import { Slice } from '../slice.js';
 
 const enum Room {
   /** For a header, with the line endings around its data. */

@@ -1,0 +1,30 @@
+import { copyBytes, Region } from '../core/region.js';
+import { BufferPool } from '../transport/inbound/buffers.js';
+import { Slice } from './slice.js';
+
+const SLAB_BYTES = 256 * 1024;
+const MOST_SPARE_BYTES = 32 * 2 ** 20;
+
+/** New memory costs several times what the copy into it does. */
+export const buffers = new BufferPool(MOST_SPARE_BYTES);
+
+let slab = Region.allocate(0);
+let used = 0;
+
+/** A copy that lasts until its region is given back to `buffers`. */
+export function borrow(source: Region, start: number, length: number): Slice {
+  const region = buffers.take(length);
+  copyBytes(source, start, region, 0, length);
+  return new Slice(region, 0, length);
+}
+
+/** A copy that lasts for good. Copies share a region, since making one costs more than routing a key. */
+export function keep(source: Region, start: number, length: number): Slice {
+  if (used + length > slab.bytes.length) {
+    slab = Region.allocate(Math.max(SLAB_BYTES, length));
+    used = 0;
+  }
+  copyBytes(source, start, slab, used, length);
+  used += length;
+  return new Slice(slab, used - length, used);
+}

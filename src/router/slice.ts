@@ -1,0 +1,34 @@
+import { Region } from '../core/region.js';
+
+/** The bytes of a request or a reply. */
+export class Slice {
+  readonly region: Region;
+  readonly start: number;
+  readonly end: number;
+
+  constructor(region: Region, start: number, end: number) {
+    this.region = region;
+    this.start = start;
+    this.end = end;
+  }
+
+  /** One byte a character. */
+  static of(text: string): Slice {
+    return new Slice(new Region(Buffer.from(text, 'latin1')), 0, text.length);
+  }
+
+  startsWith(text: string): boolean {
+    for (let at = 0; at < text.length; at++) {
+      if (this.region.bytes[this.start + at] !== text.charCodeAt(at)) return false;
+    }
+    return true;
+  }
+
+  /** Without its line ending. */
+  firstLine(): string {
+    const { bytes } = this.region;
+    return bytes.toString('latin1', this.start, bytes.indexOf('\n', this.start) - 1);
+  }
+}
+
+export const NOTHING = Slice.of('');
