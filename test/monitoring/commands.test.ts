@@ -11,7 +11,6 @@ import { describeWith } from '../support/needs.js';
 import { freePort } from '../support/processes.js';
 import { memlease, resp, watch } from './support.js';
 
-const PATIENCE = { timeout: 20_000 };
 const SERVE = ['serve', '-p', '0', '-t', '1'];
 
 const logsOf = (output: string) =>
@@ -50,12 +49,12 @@ describe('serve', () => {
     await redis.until('+PONG\r\n');
 
     const shown = 'a"\\\\\\x0a\\x1b[2J\\xff';
-    await expect.poll(() => countsOf(shown), PATIENCE).toMatchObject({ writes: 1 });
+    await expect.poll(() => countsOf(shown)).toMatchObject({ writes: 1 });
     const lease = { hits: 1, misses: 2, writes: 1, loads: 1, lease_waits: 1, refused_fills: 1, invalidations: 1 };
     expect(await countsOf('lease')).toMatchObject(lease);
     expect(await countsOf('binary')).toMatchObject({ hits: 1, misses: 1, writes: 1 });
     expect(await countsOf('cart')).toMatchObject({ hits: 1, misses: 2, writes: 1, invalidations: 1 });
-    expect(await countsOf('ml:post')).toMatchObject({ loads: 1 });
+    await expect.poll(() => countsOf('ml:post')).toMatchObject({ loads: 1 });
     const snapshot = await server.snapshot();
     expect(snapshot.slowCommands).toContainEqual(expect.objectContaining({ command: 'HGETALL', key: 'cart:1' }));
 
@@ -97,7 +96,7 @@ describe('serve', () => {
     const client = new Client(server.portOf('memcached'));
     expect(await client.ask(`${set('login', 'default pass:word')}flush_all\r\n`)).toBe('STORED\r\nOK\r\n');
     await expect
-      .poll(() => logsOf(server.output()), PATIENCE)
+      .poll(() => logsOf(server.output()))
       .toContainEqual(expect.objectContaining({ level: 'info', name: 'memlease serve' }));
 
     const auth = 'default:pass:word';
@@ -163,7 +162,7 @@ it('route shows its traffic, a server that is down and what it is owed', async (
   expect(await router.get('/healthz')).toMatchObject({ status: 503, body: 'No cache server is up.\n' });
   expect((await router.get('/metrics')).body).toContain('memlease_queued_invalidations 1\n');
   await expect
-    .poll(() => logsOf(router.output()), PATIENCE)
+    .poll(() => logsOf(router.output()))
     .toContainEqual(expect.objectContaining({ level: 'warn', msg: 'server down' }));
 });
 
@@ -176,13 +175,13 @@ describeWith([POSTGRES], 'tail', () => {
     await database.query('CREATE TABLE posts (id int PRIMARY KEY)', 'postgres');
     expect((await memlease(['tail', '--setup'], { MEMLEASE_DATABASE: `${url}` })).code).toBe(0);
     const tail = await watch(['tail', '--database', `${url}`, '--cache', server.url]);
-    await expect.poll(async () => (await tail.snapshot()).figures, PATIENCE).toHaveProperty('log_lag_seconds');
+    await expect.poll(async () => (await tail.snapshot()).figures).toHaveProperty('log_lag_seconds');
     await database.query('INSERT INTO posts VALUES (1), (2)', 'postgres');
-    await expect.poll(async () => (await tail.snapshot()).figures.rows, PATIENCE).toBe(2);
-    await expect.poll(async () => (await tail.get('/healthz')).status, PATIENCE).toBe(200);
+    await expect.poll(async () => (await tail.snapshot()).figures.rows).toBe(2);
+    await expect.poll(async () => (await tail.get('/healthz')).status).toBe(200);
     await database.stop();
     await expect
-      .poll(async () => (await tail.get('/healthz')).body, PATIENCE)
+      .poll(async () => (await tail.get('/healthz')).body)
       .toContain('Not following the commit log');
     expect((await tail.get('/snapshot')).body).not.toContain('top-secret');
   });

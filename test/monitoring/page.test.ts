@@ -6,7 +6,6 @@ import { findProgram } from '../support/processes.js';
 import { resp, watch } from './support.js';
 
 const MARKUP = '<img/src=x/onerror=alert(1)>';
-const PATIENCE = { timeout: 60_000 };
 
 describeWith(['chromium'], 'the dashboard in Chromium', () => {
   it('shows a known load, wide and narrow, and says when the server is gone', { timeout: 180_000 }, async () => {
@@ -24,7 +23,7 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
       page.$$eval(`#${id} tbody tr`, (rows) => rows.map((row) => [...row.children].map((cell) => cell.textContent)));
     const textOf = (selector: string) => page.locator(selector).innerText();
     await page.goto(server.url);
-    await expect.poll(() => textOf('#health'), PATIENCE).toBe('Healthy');
+    await expect.poll(() => textOf('#health')).toBe('Healthy');
     expect(await rowsOf('prefixes')).toEqual([]);
 
     const [text, redis] = [new Client(server.portOf('memcached')), new Client(server.portOf('redis'))];
@@ -38,7 +37,7 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
     await redis.until('+PONG\r\n');
 
     await expect
-      .poll(() => rowsOf('prefixes'), PATIENCE)
+      .poll(() => rowsOf('prefixes'))
       .toEqual([
         ['ml:post', '200', '95%', '39', expect.stringMatching(/^5\.\d+ KB$/), '40', '1', '0', '0', '–', '0', '0'],
         ['<img/src=x', '30', '100%', '1', expect.any(String), '1', '0', '0', '0', '–', '0', '0'],
@@ -46,7 +45,7 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
       ]);
     expect((await rowsOf('hot-keys')).map(([key]) => key)).toEqual(['ml:post:7', `${MARKUP}:1`]);
     expect((await rowsOf('largest-keys'))[0]).toEqual(['video:1', '100 KB']);
-    await expect.poll(() => textOf('#headlines'), PATIENCE).toMatch(/Items\s+41\s+Connections\s+2/);
+    await expect.poll(() => textOf('#headlines')).toMatch(/Items\s+41\s+Connections\s+2/);
     expect(await textOf('#sizing')).toContain('Half would do as well.');
     expect(await textOf('#memory')).toMatch(/Limit\s+64 MB/);
     expect(await textOf('#size-classes')).toMatch(/2048 B.*waste/s);
@@ -57,7 +56,7 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
 
     await page.setViewportSize({ width: 360, height: 700 });
     await page.emulateMedia({ colorScheme: 'dark' });
-    await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth), PATIENCE).toBe(360);
+    await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
     expect(await page.evaluate(() => getComputedStyle(document.body).backgroundColor)).toBe('rgb(15, 18, 24)');
     expect(await page.locator('main img').count()).toBe(0);
     expect(await page.content()).not.toContain('top-secret');
@@ -65,6 +64,6 @@ describeWith(['chromium'], 'the dashboard in Chromium', () => {
     expect(requests.filter((url) => !url.startsWith(server.url))).toEqual([]);
 
     await server.stop();
-    await expect.poll(() => textOf('#health'), PATIENCE).toBe('Unreachable');
+    await expect.poll(() => textOf('#health')).toBe('Unreachable');
   });
 });

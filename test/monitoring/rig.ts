@@ -1,3 +1,4 @@
+import { onTestFinished, vi } from 'vitest';
 import { Region } from '../../src/core/region.js';
 import { Draft } from '../../src/engine/draft.js';
 import { Engine } from '../../src/engine/engine.js';
@@ -6,11 +7,13 @@ import { createEngineMemory } from '../../src/engine/memory.js';
 import { COLLECT_MS, Collector } from '../../src/server/statistics/collector.js';
 import { allocateStatistics } from '../../src/server/statistics/memory.js';
 import { Probe } from '../../src/server/statistics/probe.js';
+import { seededRandom } from '../support/random.js';
 
 const VALUE = Region.allocate(2 ** 20);
+const SEED = Number(process.env.SEED ?? 1);
 const NO_READER = { take() {}, discard() {} };
 
-/** An engine with its statistics, on a clock that the test moves. */
+/** An engine with its statistics, on a clock that the test moves, and with seeded sampling. */
 export class Rig {
   engine: Engine;
   probe: Probe;
@@ -21,8 +24,10 @@ export class Rig {
   #collectedAt = 0;
 
   constructor(megabytes: number) {
+    const sampling = vi.spyOn(Math, 'random').mockImplementation(seededRandom(-SEED));
+    onTestFinished(() => sampling.mockRestore());
     const statistics = allocateStatistics(1);
-    this.engine = new Engine(createEngineMemory(megabytes * 2 ** 20, { hashSeed: Number(process.env.SEED ?? 1) }));
+    this.engine = new Engine(createEngineMemory(megabytes * 2 ** 20, { hashSeed: SEED }));
     this.engine.now = 0;
     this.probe = new Probe(statistics, 0, this.engine);
     this.engine.observer = this.probe;

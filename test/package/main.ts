@@ -42,6 +42,7 @@ try {
   const [port, httpPort] = [await freePort(), await freePort()];
   const args = ['serve', '--port', `${port}`, '--http-port', `${httpPort}`];
   const server = await startServer(join(project, 'node_modules/.bin/memlease'), args, port, 'memcached');
+  await eventually(() => server.output().includes('The dashboard is at'), 'the dashboard');
   // Neither script closes its cache, and each must end by itself.
   writeFileSync(join(project, 'use.mjs'), `import { createCache } from 'memlease';${USE}`);
   writeFileSync(join(project, 'use.cjs'), `const { createCache } = require('memlease');${USE}`);
@@ -49,7 +50,7 @@ try {
   deepStrictEqual(answers, ['use.mjs', 'use.mjs']);
 
   const dashboard = `http://127.0.0.1:${httpPort}/`;
-  const page = await (await eventually(() => fetch(dashboard).catch(() => undefined), 'the dashboard')).text();
+  const page = await (await fetch(dashboard)).text();
   const assets = Array.from(page.matchAll(/(?:src|href)="([^"#:]+)"/g), ([, path]) => new URL(path, dashboard));
   deepStrictEqual(new Set(await Promise.all(assets.map(async (url) => (await fetch(url)).status))), new Set([200]));
   deepStrictEqual(await server.stop('SIGTERM'), 0);

@@ -6,6 +6,8 @@ const INSTALL_COMMANDS: Record<string, string> = {
   memcached: 'apt-get install memcached',
   memccapable: 'apt-get install libmemcached-tools',
   php: 'apt-get install php-cli php-memcached libsasl2-modules',
+  'redis-benchmark': 'apt-get install redis-tools',
+  'redis-cli': 'apt-get install redis-tools',
   'redis-server': 'apt-get install redis-server',
   'valkey-server': 'micromamba install -c conda-forge valkey-server',
 };

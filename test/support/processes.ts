@@ -68,7 +68,14 @@ function accepts(port: number | string) {
 function freeze(pid: number) {
   process.kill(pid, 'SIGSTOP');
   const threads = `/proc/${pid}/task`;
-  const isRunning = (thread: string) => !/\) [TZ] /.test(readFileSync(`${threads}/${thread}/stat`, 'latin1'));
+  const isRunning = (thread: string) => {
+    try {
+      return !/\) [TZ] /.test(readFileSync(`${threads}/${thread}/stat`, 'latin1'));
+    } catch {
+      // It ended after it was listed.
+      return false;
+    }
+  };
   const nap = new Int32Array(new SharedArrayBuffer(4));
   do Atomics.wait(nap, 0, 0, 2);
   while (process.platform === 'linux' && readdirSync(threads).some(isRunning));
@@ -76,7 +83,10 @@ function freeze(pid: number) {
 
 export type RunningServer = Awaited<ReturnType<typeof startServer<number>>>;
 
-/** Starts a program and waits until it accepts connections on `port`, which may be a Unix socket's path. */
+/** What our commands print once all their ports and threads are ready. One open port does not tell that. */
+const READY_LINE = /^(memlease \S+ is (serving|routing)|The dashboard is at) .*\n/m;
+
+/** Starts a program and waits until it is ready for connections on `port`, which may be a Unix socket's path. */
 export async function startServer<Port extends number | string>(
   program: string,
   args: string[],
@@ -84,7 +94,8 @@ export async function startServer<Port extends number | string>(
   scheme: string,
 ) {
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] });
-  const exited = once(child, 'exit');
+  // Not 'exit', which can come before the last of the output.
+  const closed = once(child, 'close');
   const killOnExit = () => child.kill('SIGKILL');
   process.setMaxListeners(0).once('exit', killOnExit);
   child.once('exit', () => process.off('exit', killOnExit));
@@ -95,9 +106,10 @@ export async function startServer<Port extends number | string>(
     });
   }
   await eventually(
-    () => {
-      if (child.exitCode !== null) throw new Error(`${program} exited with ${child.exitCode}: ${output}`);
-      return accepts(port);
+    async () => {
+      if ((child.exitCode ?? child.signalCode) === null) return args.includes(CLI) ? READY_LINE.test(output) : accepts(port);
+      const [code, signal] = await closed;
+      throw new Error(`${program} exited with ${code ?? signal}: ${output}`);
     },
     `${program} on port ${port}`,
     60_000,
@@ -112,7 +124,7 @@ export async function startServer<Port extends number | string>(
     /** Resolves with the exit code. */
     async stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<number | null> {
       child.kill(signal);
-      return (await exited)[0];
+      return (await closed)[0];
     },
   };
 }
