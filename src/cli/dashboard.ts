@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import { MemleaseError } from '../core/errors.js';
 import type { Source } from '../dashboard/source.js';
 import type { Account } from '../server/accounts.js';
-import { commaList, hostName, integerBetween, LOOPBACK_ADDRESS } from './arguments.js';
+import { isLoopback, LOOPBACK, originOf } from './addresses.js';
+import { commaList, hostName, integerBetween, invalid } from './arguments.js';
 import { VERSION } from './version.js';
 
 export interface DashboardOptions {
   httpPort?: number;
-  httpListen: string;
+  httpListen?: string;
   httpHost?: string[];
 }
 
@@ -15,23 +15,27 @@ export function addDashboardOptions(command: Command): Command {
   return command
     .optionsGroup('Monitoring:')
     .option('--http-port <port>', 'serve the dashboard, /metrics and /healthz on this port', integerBetween(0, 65_535))
-    .option('--http-listen <host>', 'the address of that port', hostName, '127.0.0.1')
+    .option('--http-listen <host>', `the address of that port (default: ${LOOPBACK})`, hostName)
     .option('--http-host <names>', 'host names that it answers to, besides localhost', commaList);
 }
 
 /** Opens the HTTP port, if one is asked for. Returns what to call once the command has something to show. */
 export async function openDashboard(
-  { httpPort: port, httpListen: host, httpHost = [] }: DashboardOptions,
+  { httpPort: port, httpListen, httpHost = [] }: DashboardOptions,
   warn: (message: string) => void,
   serverAccounts: readonly Account[] = [],
 ): Promise<((source: Source) => void) | undefined> {
-  if (port === undefined) return undefined;
+  if (port === undefined) {
+    if (httpListen || httpHost.length > 0) warn('--http-listen and --http-host have no effect without --http-port');
+    return undefined;
+  }
+  const host = httpListen ?? LOOPBACK;
   const { Dashboard } = await import('../dashboard/http.js');
   const accepts = await loginCheck(serverAccounts);
   const dashboard = await Dashboard.open({ host, port, hostNames: [host, ...httpHost], accepts, version: VERSION });
   const { address, port: boundPort } = dashboard.address;
-  const url = `http://${address.includes(':') ? `[${address}]` : address}:${boundPort}/`;
-  if (accepts === undefined && !LOOPBACK_ADDRESS.test(address)) {
+  const url = `${originOf('http', address, boundPort)}/`;
+  if (accepts === undefined && !isLoopback(address)) {
     warn(`${url} has no password, and shows its figures to whoever can reach it; set MEMLEASE_HTTP_PASSWORD`);
   }
   return (source) => {
@@ -45,9 +49,7 @@ async function loginCheck(
 ): Promise<((user: Buffer, password: Buffer) => boolean) | undefined> {
   const { Accounts, accountOf, DEFAULT_USER } = await import('../server/accounts.js');
   const own = process.env.MEMLEASE_HTTP_PASSWORD;
-  if (own === '') {
-    throw new MemleaseError('INVALID_OPTION', 'MEMLEASE_HTTP_PASSWORD is empty; give it a password, or unset it');
-  }
+  if (own === '') throw invalid('MEMLEASE_HTTP_PASSWORD is empty; give it a password, or unset it');
   const accounts = new Accounts([...serverAccounts, ...(own === undefined ? [] : [accountOf(DEFAULT_USER, own)])]);
   if (!accounts.areRequired) return undefined;
   return (user, password) => accounts.accepts(user.length > 0 ? user : DEFAULT_USER, password);

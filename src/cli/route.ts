@@ -1,39 +1,32 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { type Command, Option } from 'commander';
-import { MemleaseError, messageOf } from '../core/errors.js';
+import type { Command } from 'commander';
+import { messageOf } from '../core/errors.js';
+import { OptionError } from '../core/options.js';
 import type { RoutedTopology } from '../router/routed-topology.js';
-import { commaList, hostName, integerBetween } from './arguments.js';
+import type { ServerAddress } from '../stores/address.js';
+import { isLoopback, LOOPBACK, noAuthenticationNotice, originOf } from './addresses.js';
+import { hostName, integerBetween, path } from './arguments.js';
 import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
+import { addTopologyOptions, readTopology, serversOf, type TopologyFlags } from './topology.js';
 import { VERSION } from './version.js';
 
-interface RouteOptions extends DashboardOptions {
+interface RouteOptions extends DashboardOptions, TopologyFlags {
   listen: string;
   port: number;
-  cache?: string[];
-  gutter?: string[];
-  placement?: string;
-  config?: string;
-  region?: string;
-  cluster?: string;
   spool?: string;
 }
 
 export function addRouteCommand(program: Command): void {
-  const config = new Option('--config <file>', 'a topology file, read again on SIGHUP');
   const command = program
     .command('route')
     .description('run a proxy in front of memcached or Redis servers, which speaks their protocol')
-    .option('-l, --listen <host>', 'the address to listen on', hostName, '127.0.0.1')
-    .option('-p, --port <port>', 'the TCP port', integerBetween(1, 65_535), 11_211)
-    .option('--cache <urls>', 'the servers, separated by commas', commaList)
-    .option('--gutter <urls>', 'spare servers, used in place of one that is down', commaList)
-    .option('--placement <preset>', 'whose key placement to match: libmemcached (the default) or twemproxy')
-    .addOption(config.conflicts(['cache', 'gutter', 'placement']))
-    .option('--region <name>', 'the region of the file that this router runs in')
-    .option('--cluster <name>', 'the cluster of the file that this router reads')
-    .option('--spool <folder>', 'where undelivered deletes are kept (default: under ~/.local/state/memlease)');
+    .option('-l, --listen <host>', 'the address to listen on', hostName, LOOPBACK)
+    .option('-p, --port <port>', 'the TCP port', integerBetween(1, 65_535), 11_211);
+  addTopologyOptions(command)
+    .option('--cluster <name>', 'the cluster of that file that this router reads')
+    .option('--spool <folder>', 'where undelivered deletes are kept (default: under ~/.local/state/memlease)', path);
   addDashboardOptions(command).action(route);
 }
 
@@ -41,7 +34,7 @@ async function route(options: RouteOptions): Promise<void> {
   const { listen, port } = options;
   const [{ Router }, { openJsonLog }] = await Promise.all([import('../router/router.js'), import('../core/log.js')]);
   const log = openJsonLog('route');
-  const topology = await readTopology(options);
+  const topology = await routedTopology(options);
   const spoolFolder = options.spool ?? defaultSpool(options);
   const showDashboard = await openDashboard(options, (message) => log.warn(message));
   const monitoring = showDashboard && (await import('../router/source.js'));
@@ -53,31 +46,33 @@ async function route(options: RouteOptions): Promise<void> {
   let reloads: Promise<unknown> = starting.catch(() => {});
   process.on('SIGHUP', () => {
     reloads = reloads
-      .then(async () => (await starting).reload(await readTopology(options, topology.kind)))
+      .then(async () => (await starting).reload(await routedTopology(options, topology.kind)))
       .then(() => log.info('topology reloaded'))
       .catch((error) => log.error({ cause: messageOf(error) }, 'reload refused; the old topology stays'));
   });
 
   const router = await starting;
-  const host = listen.includes(':') ? `[${listen}]` : listen;
-  const url = `${topology.kind}://${host}:${port}`;
+  const url = originOf(topology.kind, listen, port);
+  if (!isLoopback(listen)) log.warn(noAuthenticationNotice(url));
   console.log(`memlease ${VERSION} is routing ${url} (spool in ${spoolFolder})`);
   if (meter) showDashboard(monitoring.routerSource(router, meter, url));
 }
 
-async function readTopology(options: RouteOptions, kind?: RoutedTopology['kind']): Promise<RoutedTopology> {
-  const { config, cache, gutter, placement, region, cluster } = options;
-  const where = { ...(region !== undefined && { region }), ...(cluster !== undefined && { cluster }) };
+async function routedTopology(options: RouteOptions, kind?: RoutedTopology['kind']): Promise<RoutedTopology> {
   const { parseRoutedTopology } = await import('../router/routed-topology.js');
-  const { parseTopologyFile } = await import('../routing/topology-file.js');
-  if (config !== undefined)
-    return parseTopologyFile(config, (fields) => parseRoutedTopology({ ...fields, ...where }, kind));
-  if (cache === undefined) throw new MemleaseError('INVALID_OPTION', 'route needs --cache URL,URL or --config FILE');
-  try {
-    return parseRoutedTopology({ servers: cache, gutter, placement, ...where });
-  } catch (error) {
-    throw new MemleaseError('INVALID_OPTION', `--${messageOf(error).replaceAll(/servers(?=[[:])/g, 'cache')}`);
-  }
+  return readTopology(options, (fields) => {
+    const topology = parseRoutedTopology(fields, kind);
+    const own = serversOf(topology).find((server) => isOwnAddress(server, options));
+    if (own === undefined) return topology;
+    throw new OptionError(['servers'], `servers: ${own.label} is this router's own address; give it another --port`);
+  });
+}
+
+/** A router that is its own server passes each request round without end. The default ports invite it. */
+function isOwnAddress(server: ServerAddress, { listen, port }: RouteOptions): boolean {
+  const [host, ownHost] = [server.host, listen].map((name) => (name === 'localhost' ? LOOPBACK : name));
+  const isEveryAddress = ownHost === (host.includes(':') ? '::' : '0.0.0.0');
+  return !server.socket && server.port === port && (host === ownHost || (isEveryAddress && isLoopback(host)));
 }
 
 /** The same for each start on one address, so that a restart finds what the last run left. */

@@ -1,8 +1,9 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { messageOf } from '../core/errors.js';
+import { invalid } from './arguments.js';
 import { addDashboardOptions, openDashboard } from './dashboard.js';
-import { addServeOptions, invalid, type ServeOptions } from './serve/options.js';
+import { addServeOptions, type ServeOptions } from './serve/options.js';
 import { stopOnSignal } from './signals.js';
 import { VERSION } from './version.js';
 

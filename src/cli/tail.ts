@@ -1,17 +1,14 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
+import { OptionError } from '../core/options.js';
 import type { TopologyOptions } from '../routing/topology.js';
-import { commaList } from './arguments.js';
+import { commaList, invalid } from './arguments.js';
 import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
+import { addTopologyOptions, readTopology, serversOf, type TopologyFlags } from './topology.js';
 
-interface TailOptions extends DashboardOptions {
+interface TailOptions extends DashboardOptions, TopologyFlags {
   database: string;
-  cache?: string[];
-  gutter?: string[];
-  namespace?: string;
-  config?: string;
-  region?: string;
   name?: string;
   setup?: boolean;
   column?: string[];
@@ -20,22 +17,13 @@ interface TailOptions extends DashboardOptions {
 }
 
 export function addTailCommand(program: Command): void {
-  const database = new Option('--database <url>', 'postgres://, mysql:// or mariadb://');
+  const database = new Option('--database <url>', 'the database, as postgres://, mysql:// or mariadb://');
   const command = program
     .command('tail')
     .description("follow a database's commit log, and drop the cached results that each commit changes")
     .addOption(database.makeOptionMandatory())
-    .option('--cache <urls>', "the application's cache servers, separated by commas", commaList)
-    .option('--gutter <urls>', 'its gutter servers', commaList)
-    .option('--namespace <name>', 'its namespace, if it sets one')
-    .addOption(
-      new Option('--config <file>', 'a topology file, in place of those three').conflicts([
-        'cache',
-        'gutter',
-        'namespace',
-      ]),
-    )
-    .option('--region <name>', 'with --config: the region whose caches this database feeds')
+    .option('--namespace <name>', "the application's namespace, if it sets one");
+  addTopologyOptions(command)
     .option('--name <name>', 'tells apart tailers of one database that serve different caches', tailerName)
     .option('--setup', 'prepare the database and exit')
     .option('--column <table.column>', 'with --setup: more columns to invalidate by', commaList)
@@ -61,26 +49,17 @@ async function setUp({ database: url, column: columns, undo, dryRun }: TailOptio
   else console.log(undo ? 'The setup is undone.' : 'The database is ready for memlease tail.');
 }
 
-async function topologyOf({
-  cache: servers,
-  gutter,
-  namespace,
-  config,
-  region,
-}: TailOptions): Promise<TopologyOptions> {
-  if (config !== undefined) {
-    const { readTopologyFile } = await import('../routing/topology-file.js');
-    return { ...(await readTopologyFile(config)), ...(region !== undefined && { region }) };
-  }
-  if (region !== undefined) throw new MemleaseError('INVALID_OPTION', '--region goes with --config');
-  if (servers?.length && !servers.some((server) => server.startsWith('memory:'))) return { servers, gutter, namespace };
-  throw new MemleaseError('INVALID_OPTION', "give the application's cache servers, with --cache or --config");
+async function topologyOf(options: TailOptions): Promise<TopologyOptions> {
+  const { parseTopology } = await import('../routing/topology.js');
+  return readTopology(options, (fields) => {
+    if (serversOf(parseTopology(fields)).every(({ kind }) => kind !== 'memory')) return fields;
+    throw new OptionError(['servers'], "servers: a tailer needs the application's servers on the network, not memory:");
+  });
 }
 
 async function tail(options: TailOptions): Promise<void> {
   const { database: url, name, column, undo, dryRun } = options;
-  if (column || undo || dryRun)
-    throw new MemleaseError('INVALID_OPTION', '--column, --undo and --dry-run go with --setup');
+  if (column || undo || dryRun) throw invalid('--column, --undo and --dry-run go with --setup');
   const topology = await topologyOf(options);
   const [{ openJsonLog }, { createCache }, { tailableFor }, { Tail }] = await Promise.all([
     import('../core/log.js'),

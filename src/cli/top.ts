@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import { MemleaseError, messageOf } from '../core/errors.js';
 import type { Snapshot } from '../dashboard/shared/snapshot.js';
+import { LOOPBACK } from './addresses.js';
 import { stopOnSignal } from './signals.js';
 
 const DEFAULT_PORT = '11280';
@@ -23,13 +24,13 @@ export function addTopCommand(program: Command): void {
   program
     .command('top')
     .description('show the live figures of a serve, route or tail that has an --http-port')
-    .argument('[address]', `its port, host:port or URL (default: 127.0.0.1:${DEFAULT_PORT})`, addressOf)
+    .argument('[address]', `its port, host:port or URL (default: ${LOOPBACK}:${DEFAULT_PORT})`, addressOf)
     .option('--once', 'print the totals and exit, as it does when its output is not a terminal')
     .action(top);
 }
 
 function addressOf(text: string): URL {
-  const place = /^\d+$/.test(text) ? `127.0.0.1:${text}` : /:\d+$|\//.test(text) ? text : `${text}:${DEFAULT_PORT}`;
+  const place = /^\d+$/.test(text) ? `${LOOPBACK}:${text}` : /:\d+$|\//.test(text) ? text : `${text}:${DEFAULT_PORT}`;
   const url = place.includes('://') ? place : `http://${place}`;
   if (URL.canParse(url) && /^https?:/.test(url)) return new URL(url.endsWith('/') ? url : `${url}/`);
   throw new InvalidArgumentError('It must be a port, host:port, or an http:// address.');

@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import Database from 'libsql';
 import { afterAll, beforeAll, expect, it } from 'vitest';
@@ -8,11 +8,10 @@ import { POSTGRES, startPostgres } from '../support/databases.js';
 import { describeWith } from '../support/needs.js';
 import { CLI, freePort } from '../support/processes.js';
 import { startMemlease } from '../support/servers.js';
+import { PAGES, samplesOf } from './pages.js';
 
 const run = promisify(execFile);
 const FOLDER = resolve('test/docs/generated');
-const DOCS = readdirSync('docs', { recursive: true, encoding: 'utf8' }).filter((name) => name.endsWith('.md'));
-const PAGES = ['README.md', 'CONTRIBUTING.md', ...DOCS.map((name) => join('docs', name))];
 const SCHEMA = `CREATE TABLE authors (id integer PRIMARY KEY);
   CREATE TABLE posts (id integer PRIMARY KEY, author_id integer REFERENCES authors, title text, slug text)`;
 
@@ -29,21 +28,21 @@ const BEFORE_FIRST_SAMPLE = {
     const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });`,
 };
 
-const samplesOf = (page: string) =>
-  Array.from(readFileSync(page, 'utf8').matchAll(/^```ts\n(.*?)^```/gms), ([, code]) => code);
 const fileOf = (page: string) => join(FOLDER, `${page.replace(/\W/g, '-')}.ts`);
-const sampled = PAGES.filter((page) => samplesOf(page).length > 0);
+const sampled = PAGES.filter((page) => samplesOf(page, 'ts').length > 0);
 
 /** A page's samples as one program, in which each sees the names of those before it. */
 function programOf(page: string, port: number, respPort: number) {
-  const [first, ...later] = samplesOf(page);
+  const [first, ...later] = samplesOf(page, 'ts');
   const blocks = [BEFORE_FIRST_SAMPLE[page] ?? '', first + (AFTER_FIRST_SAMPLE[page] ?? ''), ...later];
   const importLine = /^ *import .*;$/gm;
   const imports = new Set(blocks.flatMap((block) => block.match(importLine) ?? []));
   const body = blocks.map((block) => `{\n${block.replace(importLine, '')}`).join('\n');
   const world = "import { cache, db, fetchProfile, primary, render, replica, title } from '../world.js';";
   const program = [world, ...imports, body, '}'.repeat(blocks.length), 'process.exit(0);'].join('\n');
-  return program.replace(/\b11211\b/g, `${port}`).replace(/\b6379\b/g, `${respPort}`);
+  // On a busy machine the default timeout could pass, and the warning would count as a failure.
+  const patient = program.replaceAll('createCache({ servers', "createCache({ timeout: '30s', servers");
+  return patient.replace(/\b11211\b/g, `${port}`).replace(/\b6379\b/g, `${respPort}`);
 }
 
 let server: Awaited<ReturnType<typeof startMemlease>>;
@@ -53,7 +52,7 @@ beforeAll(async () => {
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER);
   for (const page of sampled) writeFileSync(fileOf(page), programOf(page, server.port, respPort));
-  writeFileSync(join(FOLDER, 'cache.yaml'), `servers: [${server.url}]`);
+  writeFileSync(join(FOLDER, 'cache.yaml'), `servers: [${server.url}]\ntimeout: 30s`);
   new Database(join(FOLDER, 'blog.db')).exec(SCHEMA);
 });
 afterAll(async () => {
@@ -89,25 +88,4 @@ describeWith([POSTGRES], 'the SQL pages', () => {
       await postgres.stop();
     }
   });
-});
-
-const anchorOf = (heading: string) =>
-  heading
-    .toLowerCase()
-    .replace(/[^\w -]/g, '')
-    .replaceAll(' ', '-');
-
-it('links only to pages and headings that exist', () => {
-  const broken = PAGES.flatMap((page) =>
-    Array.from(readFileSync(page, 'utf8').matchAll(/\]\(([^):#]*)(?:#([^)]*))?\)/g))
-      .filter(([, path, anchor]) => {
-        const target = path ? join(dirname(page), path) : page;
-        if (!existsSync(target) || !anchor) return !existsSync(target);
-        return !Array.from(readFileSync(target, 'utf8').matchAll(/^#+ (.*)/gm)).some(
-          ([, text]) => anchorOf(text) === anchor,
-        );
-      })
-      .map(([link]) => `${page}: ${link}`),
-  );
-  expect(broken).toEqual([]);
 });

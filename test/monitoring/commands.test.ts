@@ -6,10 +6,11 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { describeSnapshot } from '../../src/dashboard/terminal.js';
 import { createCache } from '../../src/index.js';
 import { Client, serve, set } from '../server/support.js';
+import { memlease } from '../support/cli.js';
 import { POSTGRES, startPostgres } from '../support/databases.js';
 import { describeWith } from '../support/needs.js';
 import { freePort } from '../support/processes.js';
-import { memlease, resp, watch } from './support.js';
+import { resp, watch } from './support.js';
 
 const SERVE = ['serve', '-p', '0', '-t', '1'];
 
@@ -180,9 +181,7 @@ describeWith([POSTGRES], 'tail', () => {
     await expect.poll(async () => (await tail.snapshot()).figures.rows).toBe(2);
     await expect.poll(async () => (await tail.get('/healthz')).status).toBe(200);
     await database.stop();
-    await expect
-      .poll(async () => (await tail.get('/healthz')).body)
-      .toContain('Not following the commit log');
+    await expect.poll(async () => (await tail.get('/healthz')).body).toContain('Not following the commit log');
     expect((await tail.get('/snapshot')).body).not.toContain('top-secret');
   });
 });

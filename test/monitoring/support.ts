@@ -1,4 +1,3 @@
-import { execFile } from 'node:child_process';
 import { request } from 'node:http';
 import { onTestFinished } from 'vitest';
 import type { Snapshot } from '../../src/dashboard/shared/snapshot.js';
@@ -25,15 +24,6 @@ function ask(port: number, path: string, options: object) {
     })
       .on('error', reject)
       .end();
-  });
-}
-
-/** Runs a command to its end. */
-export function memlease(args: string[], env = {}) {
-  return new Promise<{ code: unknown; output: string }>((resolve) => {
-    execFile(process.execPath, [CLI, ...args], { env: { ...process.env, ...env } }, (error, stdout, stderr) =>
-      resolve({ code: error?.code ?? 0, output: stdout + stderr }),
-    );
   });
 }
 

@@ -108,7 +108,7 @@ describeWith(['memcached'], 'starting and reloading memlease route', () => {
   });
 
   it.each([
-    [[], 'route needs --cache URL,URL or --config FILE'],
+    [[], 'with --cache or --config'],
     [['--cache', 'memcached://127.0.0.1:1,127.0.0.1:2'], '--cache[1] must be a URL'],
     [['--cache', 'memcached://127.0.0.1:1', '--gutter', 'redis://127.0.0.1:2'], 'redis://127.0.0.1:2 does not'],
   ])('refuses %j in one line', (args, complaint) => {

@@ -93,7 +93,7 @@ describe('a server with a disk tier', () => {
 
   it.each([
     [['--disk-file', 'cache'], 'needs both --disk-file and --disk-size'],
-    [['--disk-file', 'cache', '--disk-size', '20'], '--disk-size must be a positive size with a unit'],
+    [['--disk-file', 'cache', '--disk-size', '20'], 'must be a size with a unit'],
     [['--disk-file', 'cache', '--disk-size', '1mb'], 'from the memory limit'],
     [['--disk-file', 'cache', '--disk-size', '1gb', '-M'], 'cannot go with -M'],
     [['--disk-file', 'cache', '--disk-size', '1gb', '-e', './cache'], 'must be different files'],

@@ -60,7 +60,7 @@ describe("memcached's flags", () => {
     ['-o track_sizes', '-o track_sizes is not supported'],
     ['-o idle_timeout=soon', 'number of seconds'],
     ['-I 64m', 'half of --memory-limit'],
-    ['-I 1g', 'from 1k to 1024m'],
+    ['-I 2g', 'from 1k to 1024m'],
     ['-l a:b', 'host or host:port'],
     ['-Z', 'needs a certificate'],
     ['-Z -o ssl_chain_cert=c,ssl_verify_mode=2', 'needs an authority'],

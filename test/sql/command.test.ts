@@ -25,7 +25,7 @@ describe('memlease tail, installed without its optional peers', () => {
     [['--database', 'mariadb://127.0.0.1:1/blog', '--setup'], 'npm install mysql2'],
     [['--database', 'sqlite://user:secret@blog.db', '--setup'], 'must start with postgres://'],
     [POSTGRES, 'with --cache or --config'],
-    [[...POSTGRES, '--cache', 'memory:'], 'with --cache or --config'],
+    [[...POSTGRES, '--cache', 'memory:'], 'not memory:'],
     [[...POSTGRES, '--undo'], 'go with --setup'],
   ])('refuses %j', (args, message) => {
     const { status, stderr } = spawnSync(process.execPath, [join(folder, 'dist/cli/main.js'), 'tail', ...args], {

@@ -107,7 +107,8 @@ export async function startServer<Port extends number | string>(
   }
   await eventually(
     async () => {
-      if ((child.exitCode ?? child.signalCode) === null) return args.includes(CLI) ? READY_LINE.test(output) : accepts(port);
+      if ((child.exitCode ?? child.signalCode) === null)
+        return args.includes(CLI) ? READY_LINE.test(output) : accepts(port);
       const [code, signal] = await closed;
       throw new Error(`${program} exited with ${code ?? signal}: ${output}`);
     },

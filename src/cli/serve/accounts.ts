@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { messageOf } from '../../core/errors.js';
 import { type Account, accountOf, DEFAULT_USER } from '../../server/accounts.js';
-import { invalid, type ServeOptions } from './options.js';
+import { invalid } from '../arguments.js';
+import type { ServeOptions } from './options.js';
 
 /** Passwords come from a file or the environment, never the command line, which every user of a machine can read. */
 export function accountsOf({ authFile, enableSasl }: ServeOptions, environment: NodeJS.ProcessEnv): Account[] {

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
-import { parseSize } from '../../core/units.js';
 import type { DiskSettings } from '../../engine/disk/memory.js';
+import { bytesOf, invalid, MEGABYTE } from '../arguments.js';
 import type { ExtendedOptions } from './extended.js';
-import { invalid, MEGABYTE, type ServeOptions } from './options.js';
+import type { ServeOptions } from './options.js';
 
 const MIN_MEMORY_BYTES = 8 * MEGABYTE;
 const MAX_FILE_BYTES = 2 ** 42;
@@ -17,23 +17,19 @@ export function diskOf(
 ): DiskSettings | undefined {
   const [, extendedPath, extendedSize] = /^(.+):(\w+)$/.exec(extended.ext_path ?? '') ?? [];
   const path = options.diskFile ?? extendedPath;
-  const size = options.diskSize ?? (extendedSize && `${extendedSize}b`);
-  if (path === undefined && size === undefined && options.diskIndex === undefined) return undefined;
-  if (path === undefined || size === undefined) throw invalid('a disk tier needs both --disk-file and --disk-size');
+  const fileBytes = options.diskSize ?? (extendedSize === undefined ? undefined : bytesOf(extendedSize));
+  if (path === undefined && fileBytes === undefined && options.diskIndex === undefined) return undefined;
+  if (path === undefined || fileBytes === undefined)
+    throw invalid('a disk tier needs both --disk-file and --disk-size');
   if (options.disableEvictions) throw invalid('a disk tier holds evicted items, so it cannot go with -M');
   if (options.memoryFile !== undefined && resolve(options.memoryFile) === resolve(path)) {
     throw invalid('--disk-file and --memory-file must be different files');
   }
   const memoryBytes = options.memoryLimit * MEGABYTE;
   if (memoryBytes < MIN_MEMORY_BYTES) throw invalid('a disk tier needs a --memory-limit of 8 or more');
-  const fileBytes = parseSize(size, '--disk-size');
-  if (fileBytes < memoryBytes || fileBytes > MAX_FILE_BYTES) {
-    throw invalid(`--disk-size must be from the memory limit to 4096gb; got '${size}'`);
-  }
-  const catalogBytes =
-    options.diskIndex === undefined
-      ? Math.min(Math.ceil(fileBytes / FILE_BYTES_PER_INDEX_BYTE), memoryBytes / 4)
-      : parseSize(options.diskIndex, '--disk-index');
+  const isInRange = fileBytes >= memoryBytes && fileBytes <= MAX_FILE_BYTES;
+  if (!isInRange) throw invalid('--disk-size must be from the memory limit to 4096gb');
+  const catalogBytes = options.diskIndex ?? Math.min(Math.ceil(fileBytes / FILE_BYTES_PER_INDEX_BYTE), memoryBytes / 4);
   if (catalogBytes > memoryBytes / 2) throw invalid('--disk-index can be half of --memory-limit at most');
   const bufferBytes = Math.min(4 * Math.max(maxValueBytes, MEGABYTE), memoryBytes / 4, MAX_BUFFER_BYTES);
   return { path, fileBytes, catalogBytes, bufferBytes };

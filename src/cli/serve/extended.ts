@@ -1,4 +1,4 @@
-import { invalid } from './options.js';
+import { invalid } from '../arguments.js';
 
 const PATH = { pattern: /./, rule: 'a path' };
 

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Address, JournalSettings, PersistenceSettings } from '../../server/journal/state.js';
-import { integerBetween } from '../arguments.js';
-import { invalid, MEGABYTE, path, type ServeOptions } from './options.js';
+import { integerBetween, invalid, MEGABYTE, megabytesBetween, path } from '../arguments.js';
+import type { ServeOptions } from './options.js';
 
 export interface JournalOptions {
   dataDir?: string;
@@ -19,20 +19,21 @@ export interface JournalOptions {
 }
 
 export function addJournalOptions(command: Command): void {
-  const megabytes = integerBetween(0, 2 ** 30);
+  const megabytesFrom = (least: number): ((text: string) => number) => megabytesBetween(least, 2 ** 30);
   const fsync = new Option('--fsync <when>', 'when writes are forced to the disk (default: everysec)');
   command
     .optionsGroup("Keeping the data of Redis's protocol:")
     .option('--data-dir <path>', 'log every write to this folder, and load it at the start', path)
     .addOption(fsync.choices(['everysec', 'always']))
-    .option('--compact-from <megabytes>', 'leave a shorter log as it is (default: 64)', integerBetween(1, 2 ** 30))
-    .option('--min-free-disk <megabytes>', 'refuse writes while the disk has less free (default: 64)', megabytes)
+    .option('--compact-from <megabytes>', 'leave a shorter log as it is (default: 64)', megabytesFrom(1))
+    .option('--min-free-disk <megabytes>', 'refuse writes while the disk has less free (default: 64)', megabytesFrom(0))
+    .optionsGroup('Replicating it:')
     .option('--replica-of <host:port>', "follow this server's RESP port", address)
     .option('--primary-user <name>', 'the user to log in to the primary as')
     .option('--primary-password <password>', "that user's password")
     .option('--primary-tls', 'connect to the primary with TLS')
     .option('--primary-ca <path>', 'the same, trusting only this authority', path)
-    .option('--repl-backlog <megabytes>', 'recent writes kept for replicas that reconnect', integerBetween(1, 1024))
+    .option('--repl-backlog <megabytes>', 'recent writes kept for replicas that reconnect', megabytesBetween(1, 1024))
     .option('--max-full-syncs <count>', 'replicas that may copy all data at once (default: 1)', integerBetween(1, 16));
 }
 
@@ -40,6 +41,9 @@ export function journalSettingsOf(options: ServeOptions): JournalSettings {
   const { primaryUser, primaryPassword, primaryTls, primaryCa, replicaOf, dataDir, respPort } = options;
   if (respPort === undefined && (dataDir || replicaOf)) {
     throw invalid("--data-dir and --replica-of need --resp-port; for memcached's items, see --memory-file");
+  }
+  if (respPort === undefined && (primaryTls || primaryCa || options.replBacklog || options.maxFullSyncs)) {
+    throw invalid('replication needs --resp-port');
   }
   if (primaryUser !== undefined && primaryPassword === undefined) {
     throw invalid('--primary-user needs --primary-password');

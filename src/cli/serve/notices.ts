@@ -1,6 +1,6 @@
 import { urlOf } from '../../server/endpoints.js';
 import type { Endpoint, ServerSettings } from '../../server/settings.js';
-import { LOOPBACK_ADDRESS } from '../arguments.js';
+import { isLoopback, noAuthenticationNotice } from '../addresses.js';
 import { needlessAmong } from './extended.js';
 import { NEEDLESS_FLAGS, type ServeOptions } from './options.js';
 
@@ -13,13 +13,11 @@ export function noticesOf(options: ServeOptions, settings: ServerSettings): stri
     ...given.map(([option, reason]) => `${option.short} has no effect: ${reason}`),
     ...needlessAmong(options.extended ?? []).map((name) => `-o ${name} has no effect here`),
     ...(networkIsUnused ? ["-s takes the place of memcached's TCP and UDP ports, which are closed"] : []),
-    ...open.map(
-      (endpoint) => `${urlOf(endpoint)} has no authentication: whoever can reach it can read and change the cache`,
-    ),
+    ...open.map(urlOf).map(noAuthenticationNotice),
   ];
 }
 
 function isOpenToStrangers({ transport, address }: Endpoint, { accounts, tls }: ServerSettings): boolean {
-  if (transport === 'unix' || LOOPBACK_ADDRESS.test(address) || accounts.length > 0) return false;
+  if (transport === 'unix' || isLoopback(address) || accounts.length > 0) return false;
   return transport !== 'tls' || tls?.clientCertificates !== 'required';
 }

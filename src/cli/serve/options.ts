@@ -1,13 +1,10 @@
 import { availableParallelism } from 'node:os';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { MemleaseError } from '../../core/errors.js';
 import { parseDuration } from '../../core/units.js';
 import { POLICIES } from '../../server/resp/shared.js';
-import { integerBetween } from '../arguments.js';
+import { bytesOf, integerBetween, invalid, MEGABYTE, megabytesBetween, path, size } from '../arguments.js';
 import type { DashboardOptions } from '../dashboard.js';
 import { addJournalOptions, type JournalOptions } from './journal.js';
-
-export const MEGABYTE = 2 ** 20;
 
 /** Threads share a port through its descriptor, which sockets on Windows do not have. */
 const MAX_THREADS = process.platform === 'win32' ? 1 : 64;
@@ -26,8 +23,8 @@ export interface ServeOptions extends DashboardOptions, JournalOptions {
   disableEvictions?: true;
   leaseInterval?: number;
   diskFile?: string;
-  diskSize?: string;
-  diskIndex?: string;
+  diskSize?: number;
+  diskIndex?: number;
   memoryFile?: string;
   protocol: 'auto' | 'ascii' | 'binary';
   authFile?: string;
@@ -67,10 +64,6 @@ const REFUSED_FLAGS: readonly [Option, string][] = [
   [new Option('-N, --napi_ids <count>'), 'connections go to the thread that has the fewest'],
 ];
 
-export function invalid(message: string): MemleaseError {
-  return new MemleaseError('INVALID_OPTION', message);
-}
-
 /** Where memcached has a flag, this has the same one, with the same long form. */
 export function addServeOptions(command: Command): Command {
   const threads = Math.min(4, availableParallelism(), MAX_THREADS);
@@ -86,14 +79,14 @@ export function addServeOptions(command: Command): Command {
     .option('-c, --conn-limit <count>', 'the most connections at once', integerBetween(1, 10_000_000), 65_536)
     .option('-b, --listen-backlog <count>', 'connections that may wait to be accepted', integerBetween(1, 65_535), 4096)
     .optionsGroup('The cache:')
-    .option('-m, --memory-limit <megabytes>', 'memory for items and their index', integerBetween(2, MEGABYTE), 64)
+    .option('-m, --memory-limit <megabytes>', 'memory for items and their index', megabytesBetween(2, 2 ** 20), 64)
     .option('-t, --threads <count>', 'threads that serve connections', integerBetween(1, MAX_THREADS), threads)
     .option('-I, --max-item-size <size>', 'the largest value, such as 512k or 4m (default: 1m)', itemSize)
     .option('-M, --disable-evictions', 'refuse writes when memory is full')
     .option('--lease-interval <duration>', 'the least time between two leases on a key, such as 2s', leaseInterval)
     .option('--disk-file <path>', 'keep evicted items in this file, and serve them from it', path)
-    .option('--disk-size <size>', "that file's size, such as 20gb")
-    .option('--disk-index <size>', "the part of the memory limit that finds the file's items, at 8 bytes each")
+    .option('--disk-size <size>', "that file's size, such as 20gb", size)
+    .option('--disk-index <size>', "the part of the memory limit that finds the file's items, at 8 bytes each", size)
     .option('-e, --memory-file <path>', 'save the cache here at a clean stop, and load it at the next start', path)
     .optionsGroup("Redis's protocol:")
     .option('--resp-port <port>', 'serve RESP on this TCP port too, or 0 for any free one', port)
@@ -135,20 +128,13 @@ function addToList(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...entries];
 }
 
-/** An unset variable must not turn a protection off. */
-export function path(text: string): string {
-  if (text === '') throw new InvalidArgumentError('It must be a path.');
-  return text;
-}
-
 function mode(text: string): number {
   if (/^0?[0-7]{3}$/.test(text)) return Number.parseInt(text, 8);
   throw new InvalidArgumentError('It must be three octal digits, such as 770.');
 }
 
 function itemSize(text: string): number {
-  const [, digits, unit] = /^(\d+)(?:([km])b?)?$/.exec(text.toLowerCase()) ?? [];
-  const bytes = Number(digits) * (unit === 'm' ? MEGABYTE : unit === 'k' ? 1024 : 1);
+  const bytes = /^\d+$/.test(text) ? Number(text) : bytesOf(text);
   if (bytes >= 1024 && bytes <= 1024 * MEGABYTE) return bytes;
   throw new InvalidArgumentError('It must be a size from 1k to 1024m.');
 }

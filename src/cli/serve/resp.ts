@@ -1,7 +1,8 @@
 import type { RespSettings } from '../../server/resp/shared.js';
 import type { Endpoint } from '../../server/settings.js';
+import { invalid } from '../arguments.js';
 import { journalSettingsOf } from './journal.js';
-import { invalid, type ServeOptions } from './options.js';
+import type { ServeOptions } from './options.js';
 
 export function respSettingsOf(options: ServeOptions): RespSettings | undefined {
   const { respPort, maxmemoryPolicy, disableCommands } = options;

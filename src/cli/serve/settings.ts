@@ -1,14 +1,15 @@
 import { isIPv6 } from 'node:net';
 import type { Endpoint, ServerSettings } from '../../server/settings.js';
 import type { TlsSettings } from '../../transport/inbound/tls.js';
+import { LOOPBACK } from '../addresses.js';
+import { invalid, MEGABYTE } from '../arguments.js';
 import { VERSION } from '../version.js';
 import { accountsOf } from './accounts.js';
 import { diskOf } from './disk.js';
 import { type ExtendedOptions, parseExtended } from './extended.js';
-import { invalid, MEGABYTE, type ServeOptions } from './options.js';
+import type { ServeOptions } from './options.js';
 import { respEndpointsOf, respSettingsOf } from './resp.js';
 
-const LOOPBACK = '127.0.0.1';
 const WITHOUT_TLS = 'notls:';
 
 export function settingsOf(options: ServeOptions, environment: NodeJS.ProcessEnv): ServerSettings {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { invalid } from './options.js';
+import { invalid } from '../arguments.js';
 
 /** As in memcached, it does nothing unless the process is root's. */
 export function becomeUser(name: string): void {
