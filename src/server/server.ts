@@ -35,8 +35,6 @@ export interface Server {
 
 /** Serves on this thread and `threads - 1` workers. An error in a worker is uncaught here, and ends the process. */
 export async function startServer(requested: ServerSettings): Promise<Server> {
-  setFlagsFromString(INLINING_FLAGS);
-  if (requested.resp !== undefined) setFlagsFromString(RESP_INLINING_FLAGS);
   const bindings: Binding[] = [];
   for (const endpoint of requested.endpoints) bindings.push(await bind(endpoint, requested.socketMode));
   const settings = { ...requested, endpoints: bindings.map(({ endpoint }) => endpoint) };
@@ -56,7 +54,9 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   };
   // No client comes in before every thread is there, since some commands wait for an answer from each.
   await Promise.all([allAnswer(), main.prepare()]);
-  // Not earlier, since V8 puts the factor back to 2 whenever a worker starts.
+  // Not earlier: under changed flags a worker compiles Node's own modules anew, and its start puts the factor back to 2.
+  setFlagsFromString(INLINING_FLAGS);
+  if (settings.resp !== undefined) setFlagsFromString(RESP_INLINING_FLAGS);
   if (settings.resp === undefined) setFlagsFromString(YOUNG_GENERATION_FLAG);
   await main.durability?.open(settings);
   for (const binding of bindings) await serveOn(main, binding);
