@@ -60,7 +60,7 @@ export class Audit {
     return new Promise((resolve, reject) => {
       this.#runtime.checkOpen();
       const read = new Read(definition, id, key, tags, undefined, 0, resolve, reject);
-      this.#runtime.loader.start([new Miss(read, [read], undefined)]);
+      this.#runtime.loader.start([new Miss(read, [read], undefined)], this.#runtime.cap.deadline());
     });
   }
 }

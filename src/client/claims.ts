@@ -1,5 +1,5 @@
 import { hasCode } from '../core/errors.js';
-import { groupBy } from '../core/group.js';
+import { inGroups } from '../core/group.js';
 import { keyTokenKey, refreshKey } from '../core/keys.js';
 import type { Server } from '../routing/server.js';
 import type { Claim } from '../stores/store.js';
@@ -8,28 +8,58 @@ import type { Runtime } from './runtime.js';
 import type { TokenPlace } from './tokens.js';
 import { canWarmUp, warmUp } from './warm-up.js';
 
+/** Leases must be renewed while their loads queue, so a larger crowd of single loads claims them part by part. */
+const SINGLE_LOADS_PER_PART = 2000;
+
+/** Takes a wave's misses to their loaders. */
+export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<void> {
+  const deadline = runtime.cap.deadline();
+  if (misses.length <= SINGLE_LOADS_PER_PART) return claimPart(runtime, misses, deadline);
+  const later = misses.filter(({ definition }) => !definition.source.batches);
+  const batched = misses.filter(({ definition }) => definition.source.batches);
+  await claimPart(runtime, batched.concat(later.splice(0, SINGLE_LOADS_PER_PART)), deadline);
+  while (later.length > 0) {
+    try {
+      // Slots go in the order asked, so this one comes once the part before has begun.
+      (await runtime.cap.seatAt(later[0].first.depth, deadline)).end();
+    } catch (error) {
+      for (const { reads } of later) for (const read of reads) read.fail(error);
+      return;
+    }
+    await claimPart(runtime, later.splice(0, SINGLE_LOADS_PER_PART), deadline);
+  }
+}
+
 /**
  * Asks for a lease on each miss and takes its tokens, in one round trip. Keys that were won are loaded at once,
  * without waiting for those that were lost: two processes that each won half of a batch would wait for each other.
  */
-export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<void> {
+async function claimPart(runtime: Runtime, misses: Miss[], deadline: number): Promise<void> {
   const losers = new Set<Miss>();
-  const leases = Array.from(
-    groupBy(misses, ({ server }) => server),
-    ([server, group]) => (server ? acquire(runtime, server, group, losers) : undefined),
+  const failures: unknown[] = [];
+  const note = (error: unknown): unknown => failures.push(error);
+  const leasing = inGroups(
+    misses,
+    ({ server }) => server,
+    (server, group) => acquire(runtime, server, group, losers).catch(note),
   );
-  const tokens = Array.from(
-    groupBy(misses, ({ definition }) => runtime.tokenTtlMs(definition)),
-    ([ttlMs, group]) => takeKnownTokens(runtime, group, ttlMs),
-  );
-  const failure = (await Promise.allSettled([...leases, ...tokens])).find((result) => result.status === 'rejected');
-  if (failure || runtime.closed) {
+  const now = runtime.clock.now();
+  const tokenless = misses.filter((miss) => needsTokens(runtime, miss, now));
+  if (tokenless.length > 0) {
+    await inGroups(
+      tokenless,
+      ({ definition }) => runtime.tokenTtlMs(definition),
+      (ttlMs, group) => takeKnownTokens(runtime, group, ttlMs).catch(note),
+    );
+  }
+  await leasing;
+  if (failures.length > 0 || runtime.closed) {
     await runtime.fills.release(misses);
     runtime.checkOpen();
-    throw failure?.reason;
+    throw failures[0];
   }
-  const won = misses.filter((miss) => !losers.has(miss));
-  runtime.loader.start(won.some(canWarmUp) ? await warmUp(runtime, won) : won);
+  const won = losers.size > 0 ? misses.filter((miss) => !losers.has(miss)) : misses;
+  runtime.loader.start(won.some(canWarmUp) ? await warmUp(runtime, won) : won, deadline);
 }
 
 function claimOf({ first, previous, refreshes }: Miss): Claim {
@@ -39,14 +69,18 @@ function claimOf({ first, previous, refreshes }: Miss): Claim {
     : { key: first.storedKey, replaces: previous.nonce };
 }
 
-async function acquire(runtime: Runtime, server: Server, misses: Miss[], losers: Set<Miss>): Promise<void> {
+async function acquire(runtime: Runtime, server: Server | undefined, misses: Miss[], losers: Set<Miss>): Promise<void> {
+  if (!server) return;
   try {
-    const outcomes = await server.call((store) => store.acquire(misses.map(claimOf), runtime.settings.leaseMs));
+    const grants = await server.call((store) => store.acquire(misses.map(claimOf), runtime.settings.leaseMs));
     misses.forEach((miss, index) => {
-      const outcome = outcomes[index];
-      if (typeof outcome === 'object') miss.lease = outcome;
-      else if (miss.refreshes || (outcome === 'taken' && runtime.waitingRoom.admit(miss.reads))) losers.add(miss);
+      const grant = grants[index];
+      if (typeof grant === 'object') miss.lease = grant;
+      else if (miss.refreshes || (grant === 'taken' && runtime.waitingRoom.admit(miss.reads))) losers.add(miss);
     });
+    const refused = misses.find((_, index) => grants[index] === 'refused');
+    if (refused)
+      runtime.reportNotStored(refused.definition.space, `${server.address.label} refused a lease; is it full?`);
   } catch (error) {
     if (!hasCode(error, 'UNREACHABLE')) throw error;
     for (const miss of misses) {
@@ -54,6 +88,15 @@ async function acquire(runtime: Runtime, server: Server, misses: Miss[], losers:
       runtime.reader.retry(miss.reads);
     }
   }
+}
+
+/** A generation that was read with the entry will do, if it was taken so lately that it outlives the new entry. */
+function needsTokens(runtime: Runtime, { first, server, stamp }: Miss, now: number): boolean {
+  if (first.tags || first.detour?.aside) return true;
+  if (!server) return false;
+  const taken = first.definition.space.takenStamps.get(server);
+  const neededUntil = now + runtime.tokenTtlMs(first.definition) - runtime.leases.renewalMs;
+  return taken?.stamp !== stamp || taken.keptUntil < neededUntil;
 }
 
 /** The tokens that are known before the loader runs, apart from the generation. */
@@ -78,9 +121,12 @@ async function takeKnownTokens(runtime: Runtime, misses: Miss[], ttlMs: number):
     return { miss, known, start };
   });
   if (places.length === 0) return;
+  const keptUntil = runtime.clock.now() + ttlMs;
   const tokens = await runtime.tokens.take(places, ttlMs);
   for (const { miss, known, start } of layouts) {
     for (let at = 0; at < known.length; at++) miss.dependencies.add(known[at], tokens[start + at]);
-    if (miss.server) miss.stamp = tokens[start + known.length];
+    if (!miss.server) continue;
+    miss.stamp = tokens[start + known.length];
+    if (miss.stamp > 0) miss.definition.space.takenStamps.set(miss.server, { stamp: miss.stamp, keptUntil });
   }
 }

@@ -1,4 +1,5 @@
 import { MemleaseError } from '../core/errors.js';
+import { Declaration } from './declaration.js';
 import { tagPlaces } from './dependencies.js';
 import { definitionOf } from './family.js';
 import type { Load } from './load.js';
@@ -7,24 +8,6 @@ import type { Runtime } from './runtime.js';
 import type { TokenPlace } from './tokens.js';
 import type { Family, Id, LoadContext, OneOffLoader, OneOffOptions } from './types.js';
 
-/** A promise that knows whether anyone waits for it. `await` calls `then` only on what is not a plain Promise. */
-class WatchedPromise extends Promise<void> {
-  awaited = false;
-
-  static override get [Symbol.species](): PromiseConstructor {
-    return Promise;
-  }
-
-  // biome-ignore lint/suspicious/noThenProperty: it is a promise
-  override then<Fulfilled = void, Rejected = never>(
-    onFulfilled?: ((value: undefined) => Fulfilled | PromiseLike<Fulfilled>) | null,
-    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
-  ): Promise<Fulfilled | Rejected> {
-    this.awaited ||= typeof onFulfilled === 'function';
-    return super.then(onFulfilled as () => Fulfilled, onRejected);
-  }
-}
-
 /** The `ctx` of one load. Its methods are bound, so a loader can destructure it. */
 export class Context implements LoadContext {
   readPrimary: boolean;
@@ -32,8 +15,8 @@ export class Context implements LoadContext {
   readonly #load: Load;
   #controller: AbortController | undefined;
   #abortReason: Error | undefined;
-  /** Calls of `dependsOn` that have not yet been seen to hold up the loader. */
-  #unproven = 0;
+  readonly #declarations: Declaration[] = [];
+  #openDeclaration: Declaration | undefined;
 
   constructor(runtime: Runtime, load: Load) {
     this.#runtime = runtime;
@@ -49,15 +32,11 @@ export class Context implements LoadContext {
 
   readonly dependsOn = (...tags: string[]): Promise<void> => {
     const places = tagPlaces(this.#runtime.namespace, this.#load.definition.space.pool, tags);
-    this.#unproven++;
-    const taken: WatchedPromise = new WatchedPromise((resolve, reject) => {
-      this.#take(places).then(() => {
-        if (taken.awaited) this.#unproven--;
-        resolve();
-      }, reject);
-    });
-    taken.catch(() => {});
-    return taken;
+    if (!this.#openDeclaration) {
+      this.#openDeclaration = new Declaration((all) => this.#take(all));
+      this.#declarations.push(this.#openDeclaration);
+    }
+    return this.#openDeclaration.add(places);
   };
 
   readonly get = <Key, Value>(family: Family<Key, Value>, id: Key): Promise<Value> =>
@@ -84,6 +63,7 @@ export class Context implements LoadContext {
   }
 
   async #take(places: readonly TokenPlace[]): Promise<void> {
+    this.#openDeclaration = undefined;
     const { definition, dependencies } = this.#load;
     const tokens = await this.#runtime.tokens.take(places, this.#runtime.tokenTtlMs(definition));
     for (let at = 0; at < places.length; at++) dependencies.add(places[at], tokens[at]);
@@ -92,7 +72,7 @@ export class Context implements LoadContext {
 
   /** Data read while its tag was still on the way may be older than the token, and would then never be dropped. */
   checkAwaited(): void {
-    if (this.#unproven === 0) return;
+    if (this.#declarations.every(({ wasAwaited }) => wasAwaited)) return;
     const { name } = this.#load.definition.space;
     throw new MemleaseError('INVALID_LOADER', `${name}: ctx.dependsOn() was not awaited before the data was read`);
   }

@@ -3,6 +3,7 @@ import { MemleaseError } from '../core/errors.js';
 import { familyPrefix, generationKey, isPlainObject } from '../core/keys.js';
 import { parseDuration } from '../core/units.js';
 import type { Pool } from '../routing/pool.js';
+import type { Server } from '../routing/server.js';
 import type { Read } from './read.js';
 import type { Tally } from './statistics.js';
 import type { EntryOptions, LoadContext } from './types.js';
@@ -18,6 +19,8 @@ export class KeySpace {
   readonly localKeys = new Map<number, string>();
   /** This tick's reads, so that a key asked for twice is fetched once. */
   pending = new Map<unknown, Read>();
+  /** The generation token that this process last took on each server, and until when it will be kept there. */
+  readonly takenStamps = new Map<Server, { stamp: number; keptUntil: number }>();
   /** The most ids in one call of `loadMany`. */
   largestBatch = Number.POSITIVE_INFINITY;
 
@@ -49,8 +52,6 @@ export interface Source {
   readonly batches: boolean;
   /** It takes no load slot, because what it calls has a cap of its own. */
   readonly uncapped?: boolean;
-  /** Tells loaders apart when they wait for a slot. */
-  readonly lane: string;
   /** One value per id, in order. */
   load(ids: unknown[], context: LoadContext): Promise<unknown[]>;
 }

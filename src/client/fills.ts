@@ -1,17 +1,11 @@
-import { groupBy } from '../core/group.js';
+import { inGroups } from '../core/group.js';
 import { InFlight } from '../core/in-flight.js';
 import { TickBatch } from '../core/tick-batch.js';
 import type { Server } from '../routing/server.js';
-import type { Fill, Lease, Store } from '../stores/store.js';
+import type { Fill, Filled, Lease, Store } from '../stores/store.js';
 import type { Miss } from './miss.js';
 import type { Runtime } from './runtime.js';
 import type { TokenPlace, TokenTaker } from './tokens.js';
-
-/** A connection that is too far behind refuses calls, which marks its server down. So fills this large take turns. */
-const LARGE_BYTES = 2 ** 20;
-const BYTES_PER_TURN = 16 * 2 ** 20;
-/** What a fill's command adds to its record, roughly. */
-const COMMAND_BYTES = 256;
 
 export interface Replacement {
   readonly key: string;
@@ -21,7 +15,7 @@ export interface Replacement {
 }
 
 /** Swaps each record for another if it is still in place: no invalidation has come since it was read. */
-export async function replaceRecords(store: Store, swaps: readonly Replacement[], leaseMs: number): Promise<boolean[]> {
+export async function replaceRecords(store: Store, swaps: readonly Replacement[], leaseMs: number): Promise<Filled[]> {
   const leases = await store.acquire(swaps, leaseMs);
   const fills = swaps.flatMap(({ record, ttlMs }, index): Fill[] => {
     const lease = leases[index];
@@ -38,7 +32,7 @@ export interface Ending {
   /** Undefined gives the lease up. */
   readonly record: Buffer | undefined;
   readonly ttlMs: number;
-  stored: boolean;
+  stored: Filled;
 }
 
 /**
@@ -47,18 +41,14 @@ export interface Ending {
  */
 export class Fills {
   readonly #tokens: TokenTaker;
-  readonly #leaseMs: number;
   readonly #batch: TickBatch<Ending, unknown>;
   readonly #inFlight = new InFlight();
-  readonly #lastTurn = new Map<Server, Promise<unknown>>();
 
-  constructor({ clock, settings, tokens }: Runtime) {
+  constructor({ clock, settings, tokens, pacer }: Runtime) {
     this.#tokens = tokens;
-    this.#leaseMs = settings.leaseMs;
-    this.#batch = new TickBatch(clock, (endings) => {
-      const byServer = groupBy(endings, ({ miss }) => miss.server as Server);
-      return Promise.allSettled(Array.from(byServer, ([server, group]) => this.#sendPaced(server, group)));
-    });
+    const sendTo = (server: Server, group: Ending[]): Promise<unknown> =>
+      pacer.write(server, group, (store, part) => send(store, part, settings.leaseMs)).catch(() => {});
+    this.#batch = new TickBatch(clock, (endings) => inGroups(endings, ({ miss }) => miss.server as Server, sendTo));
   }
 
   /** Resolves once each ending's `stored` is known. */
@@ -79,45 +69,21 @@ export class Fills {
   settled(): Promise<void> {
     return this.#inFlight.settled();
   }
-
-  #sendPaced(server: Server, endings: Ending[]): Promise<unknown> {
-    const send = (part: Ending[]): Promise<void> => server.call((store) => this.#send(store, part));
-    if (endings.reduce((sum, ending) => sum + bytesOf(ending), 0) < LARGE_BYTES) return send(endings);
-    let turn = this.#lastTurn.get(server) ?? Promise.resolve();
-    for (const part of inTurns(endings)) turn = turn.then(() => send(part)).catch(() => {});
-    this.#lastTurn.set(server, turn);
-    return turn;
-  }
-
-  async #send(store: Store, endings: Ending[]): Promise<void> {
-    const releases = endings.filter(({ record }) => !record);
-    const fills = endings.filter(({ record, miss }) => record && !miss.refreshes);
-    const refreshes = endings.filter(({ record, miss }) => record && miss.refreshes);
-    await Promise.all([
-      releases.length > 0 && store.release(releases.map(({ lease }) => lease)),
-      fills.length > 0 && noteStored(fills, store.fill(fills as Fill[])),
-      // The refresh lease is left to run out, so a reader that still holds the old record cannot refresh it again.
-      refreshes.length > 0 && noteStored(refreshes, replaceRecords(store, refreshes.map(replacementOf), this.#leaseMs)),
-    ]);
-  }
 }
 
-function bytesOf({ record }: Ending): number {
-  return COMMAND_BYTES + (record?.length ?? 0);
+function send(store: Store, endings: Ending[], leaseMs: number): Promise<unknown> {
+  return inGroups(endings, wayOf, async (way, group) => {
+    if (way === 'release') return store.release(group.map(({ lease }) => lease));
+    // The refresh lease is left to run out, so a reader that still holds the old record cannot refresh it again.
+    const filling =
+      way === 'fill' ? store.fill(group as Fill[]) : replaceRecords(store, group.map(replacementOf), leaseMs);
+    for (const [index, stored] of (await filling).entries()) group[index].stored = stored;
+  });
 }
 
-function inTurns(endings: readonly Ending[]): Ending[][] {
-  const turns: Ending[][] = [];
-  let bytes = Number.POSITIVE_INFINITY;
-  for (const ending of endings) {
-    bytes += bytesOf(ending);
-    if (bytes > BYTES_PER_TURN) {
-      turns.push([]);
-      bytes = bytesOf(ending);
-    }
-    turns[turns.length - 1].push(ending);
-  }
-  return turns;
+function wayOf({ record, miss }: Ending): 'release' | 'refresh' | 'fill' {
+  if (!record) return 'release';
+  return miss.refreshes ? 'refresh' : 'fill';
 }
 
 /** Takes the lease from the miss, so that it is ended once. */
@@ -129,8 +95,4 @@ export function endingOf(miss: Miss, record?: Buffer, ttlMs = 0): Ending | undef
 
 function replacementOf({ miss, record, ttlMs }: Ending): Replacement {
   return { key: miss.first.storedKey, replaces: miss.previous?.nonce as number, record: record as Buffer, ttlMs };
-}
-
-async function noteStored(endings: Ending[], results: Promise<boolean[]>): Promise<void> {
-  for (const [index, stored] of (await results).entries()) endings[index].stored = stored;
 }

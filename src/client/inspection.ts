@@ -1,13 +1,13 @@
 import { hasCode } from '../core/errors.js';
 import { olderVersionKey, placedPart } from '../core/keys.js';
-import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
 import { ABSENT, LEASED } from '../stores/store.js';
 import type { Definition } from './definition.js';
 import { tagPlaces } from './dependencies.js';
-import { Entry, Verdict } from './entry.js';
+import { type Entry, Verdict } from './entry.js';
+import { lookUp } from './lookup.js';
 import type { Runtime } from './runtime.js';
-import { readTokens, tokenAt, UNKNOWN } from './tokens.js';
+import { readTokens, UNKNOWN } from './tokens.js';
 import type { Explanation } from './types.js';
 
 const STATES: Record<Verdict, Explanation['state']> = {
@@ -74,20 +74,18 @@ interface Fetched {
 
 async function fetchEntry(runtime: Runtime, definition: Definition, server: Server, key: string): Promise<Fetched> {
   const { policy, space } = definition;
-  const keys = [key, olderVersionKey(key, policy.version), space.generationKey, EPOCH_KEY];
-  const records = await server.call((store) => store.read(keys));
-  const stamp = tokenAt(records, 2, 3);
+  const lookup = await lookUp(server, [key, olderVersionKey(key, policy.version)], [space]);
+  const stamp = lookup.stampOf(space);
   const at = (index: number): Fetched => {
-    const start = records.starts[index];
-    if (start === ABSENT) return { state: 'missing' };
-    if (start === LEASED) return { state: 'loading' };
-    if (start < 0 || stamp === UNKNOWN) return { state: 'unreachable' };
-    const entry = new Entry(records.bytes, start, records.ends[index]);
+    const entry = lookup.entryAt(index);
+    if (lookup.markAt(index) === ABSENT) return { state: 'missing' };
+    if (lookup.markAt(index) === LEASED) return { state: 'loading' };
+    if (!entry || stamp === UNKNOWN) return { state: 'unreachable' };
     const verdict = entry.judge(policy, stamp, runtime.clock.wallTime());
     return { state: STATES[verdict], entry, verdict, stamp };
   };
   const own = at(0);
-  return own.verdict === Verdict.NewerVersion && records.starts[1] !== ABSENT ? at(1) : own;
+  return own.verdict === Verdict.NewerVersion && lookup.markAt(1) !== ABSENT ? at(1) : own;
 }
 
 async function checkDependencies(

@@ -79,7 +79,7 @@ export class Invalidator {
       if (ttlMs <= 0) return false;
       const record = entry.withLifetime(staleSince, staleSince + policy.afterMarkMs).bytes;
       const swap = { key, replaces: entry.nonce, record, ttlMs };
-      return (await server.call((store) => replaceRecords(store, [swap], settings.leaseMs)))[0];
+      return (await server.call((store) => replaceRecords(store, [swap], settings.leaseMs)))[0] === true;
     } catch (error) {
       if (hasCode(error, 'UNREACHABLE') || hasCode(error, 'MISCONFIGURED')) return false;
       throw error;

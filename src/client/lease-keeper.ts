@@ -22,6 +22,10 @@ export class LeaseKeeper {
     this.#runtime = runtime;
   }
 
+  get renewalMs(): number {
+    return this.#runtime.settings.leaseMs / RENEWALS_PER_LEASE;
+  }
+
   keep(load: Load): void {
     this.#loads.add(load);
     this.#arm();
@@ -40,8 +44,7 @@ export class LeaseKeeper {
   }
 
   #arm(): void {
-    const { clock, settings } = this.#runtime;
-    this.#timer ??= clock.inBackground(settings.leaseMs / RENEWALS_PER_LEASE, () => {
+    this.#timer ??= this.#runtime.clock.inBackground(this.renewalMs, () => {
       this.#timer = undefined;
       if (this.#loads.size === 0) return;
       this.#arm();
@@ -74,7 +77,7 @@ export class LeaseKeeper {
 
   #renewAllTokens(): Promise<void>[] {
     return Array.from(
-      groupBy(this.#loads, ({ definition }) => this.#runtime.tokenTtlMs(definition)),
+      groupBy([...this.#loads], ({ definition }) => this.#runtime.tokenTtlMs(definition)),
       ([ttlMs, loads]) => this.#renewTokens(loads, ttlMs),
     );
   }

@@ -3,7 +3,7 @@ import { groupBy } from '../core/group.js';
 import { CHANNELS } from './channels.js';
 import { Context } from './context.js';
 import { Load } from './load.js';
-import { LoadSlots } from './load-slots.js';
+import type { Seat } from './load-cap.js';
 import { markedPlaces } from './markers.js';
 import type { Miss } from './miss.js';
 import { failLoad, finishLoad } from './outcome.js';
@@ -15,7 +15,6 @@ export class Loader {
   /** Runs each of the application's loaders. The SQL cache sets it, to know the queries that they make. */
   around: ((start: () => Promise<unknown[]>) => Promise<unknown[]>) | undefined;
   readonly #runtime: Runtime;
-  readonly #slotsByDepth: LoadSlots[] = [];
   /** Loads without a lease that wait for a slot. Until one begins, later reads of its key can share it. */
   readonly #notBegun = new Map<string, Miss>();
   readonly #running = new Set<Context>();
@@ -24,18 +23,21 @@ export class Loader {
     this.#runtime = runtime;
   }
 
-  start(misses: Miss[]): void {
+  /** `deadline` is the latest that they may get a slot. */
+  start(misses: Miss[], deadline: number): void {
     const wanted = misses.filter((miss) => !this.#joinsAnother(miss));
     for (const [{ source, space }, ofDefinition] of groupBy(wanted, ({ definition }) => definition)) {
       const size = source.batches ? space.largestBatch : 1;
       for (const level of groupBy(ofDefinition, ({ first }) => first.depth).values()) {
-        for (let from = 0; from < level.length; from += size) void this.#run(new Load(level.slice(from, from + size)));
+        for (let from = 0; from < level.length; from += size) {
+          void this.#run(new Load(level.slice(from, from + size)), deadline);
+        }
       }
     }
   }
 
   stop(reason: Error): void {
-    for (const slots of this.#slotsByDepth) slots?.rejectAll(reason);
+    this.#runtime.cap.rejectAll(reason);
     for (const context of this.#running) context.abort(reason);
   }
 
@@ -50,12 +52,12 @@ export class Loader {
     return false;
   }
 
-  async #run(load: Load): Promise<void> {
+  async #run(load: Load, deadline: number): Promise<void> {
     const runtime = this.#runtime;
     runtime.leases.keep(load);
     let values: unknown[];
     try {
-      values = await this.#callInSlot(load);
+      values = await this.#callInSlot(load, deadline);
     } catch (error) {
       runtime.leases.drop(load);
       return failLoad(runtime, load, error);
@@ -64,13 +66,12 @@ export class Loader {
     return finishLoad(runtime, load, values);
   }
 
-  async #callInSlot(load: Load): Promise<unknown[]> {
-    const { clock, settings, waitingRoom } = this.#runtime;
-    this.#slotsByDepth[load.depth] ??= new LoadSlots(clock, settings.maxLoads);
-    let release: () => void;
+  async #callInSlot(load: Load, deadline: number): Promise<unknown[]> {
+    const { clock, cap, waitingRoom } = this.#runtime;
+    let seat: Seat | undefined;
     try {
       load.checkForCycle();
-      release = await this.#slotsByDepth[load.depth].take(load.definition.source, clock.now() + settings.maxWaitMs);
+      if (!load.definition.source.uncapped) seat = await cap.seatAt(load.depth, deadline);
     } finally {
       for (const miss of load.misses) {
         if (this.#notBegun.get(miss.first.key) === miss) this.#notBegun.delete(miss.first.key);
@@ -80,21 +81,21 @@ export class Loader {
     const { name, tally } = load.definition.space;
     const startedAt = clock.now();
     try {
-      if (!CHANNELS.load.hasSubscribers) return await this.#call(load);
+      if (!CHANNELS.load.hasSubscribers) return await this.#call(load, seat);
       const trace = { family: name, keys: load.misses.map(({ first }) => first.key) };
-      return await CHANNELS.load.tracePromise(() => this.#call(load), trace);
+      return await CHANNELS.load.tracePromise(() => this.#call(load, seat), trace);
     } catch (error) {
       tally.counts.loadErrors++;
       throw error;
     } finally {
       tally.counts.loads++;
       tally.counts.loadMs += clock.now() - startedAt;
-      release();
+      seat?.end();
     }
   }
 
-  async #call(load: Load): Promise<unknown[]> {
-    const { clock, settings } = this.#runtime;
+  async #call(load: Load, seat: Seat | undefined): Promise<unknown[]> {
+    const { clock, settings, cap } = this.#runtime;
     const { source, space } = load.definition;
     const context = new Context(this.#runtime, load);
     if (!context.readPrimary) await context.checkMarkers(markedPlaces(load));
@@ -113,7 +114,7 @@ export class Loader {
         giveUp = reject;
         const ids = load.misses.map(({ first }) => first.id);
         const start = (): Promise<unknown[]> => source.load(ids, context);
-        (this.around && !source.uncapped ? this.around(start) : start()).then(resolve, reject);
+        (seat ? cap.runIn(seat, () => this.around?.(start) ?? start()) : start()).then(resolve, reject);
       });
       context.checkAwaited();
       return values;

@@ -23,6 +23,7 @@ export class Miss {
   /** `previous` stays in place while this loads in the background. The lease is on its refresh key. */
   refreshes = false;
   lease: Lease | undefined = undefined;
+  /** The family's generation token on `server`, read before the load. */
   stamp: number = NO_TOKEN;
   /** The tokens that follow from its id. The load gathers the rest. */
   readonly dependencies = new DependencySet();

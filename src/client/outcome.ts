@@ -1,5 +1,6 @@
 import { messageOf } from '../core/errors.js';
-import { MAX_RECORD_BYTES } from '../stores/store.js';
+import type { Server } from '../routing/server.js';
+import { type Filled, MAX_RECORD_BYTES } from '../stores/store.js';
 import { publishRead } from './channels.js';
 import { DependencySet, MAX_DEPENDENCIES } from './dependencies.js';
 import { Entry, encodeEntry, Kind } from './entry.js';
@@ -63,8 +64,7 @@ function sharedDependencies(runtime: Runtime, { dependencies, misses, definition
   if (Math.min(size, misses.length) <= SMALL_BATCH || size * misses.length <= MAX_BATCH_PAIRS) return dependencies;
   space.largestBatch = SMALL_BATCH;
   const cause = `${misses.length} ids of one loadMany share ${size} dependencies`;
-  const message = `${space.name}: not stored: ${cause}; it gets ${SMALL_BATCH} ids at a time from now on`;
-  runtime.report({ kind: 'not-stored', subject: space.name, message });
+  runtime.reportNotStored(space, `${cause}; it gets ${SMALL_BATCH} ids at a time from now on`);
   const unlisted = new DependencySet();
   unlisted.storable = false;
   return unlisted;
@@ -88,7 +88,7 @@ function resultOf(runtime: Runtime, miss: Miss, value: unknown, now: number): Re
   const entry = new Entry(record, 0, record.length);
 
   if (!miss.lease || miss.stamp <= 0) return { miss, entry, ending: endingOf(miss) };
-  if (isStorable(runtime, space.name, dependencies, record)) {
+  if (isStorable(runtime, miss, record)) {
     return { miss, entry, ending: endingOf(miss, record, space.pool.limitTtl(server, freshMs + policy.maxStaleMs)) };
   }
   const pass = encodeEntry({ ...header, kind: Kind.Pass, freshUntil: now + RETRY_PAUSE_MS }, [], []);
@@ -96,15 +96,10 @@ function resultOf(runtime: Runtime, miss: Miss, value: unknown, now: number): Re
 }
 
 function handOver(runtime: Runtime, { miss, entry, ending }: Result): void {
-  const { first, server, ticket, dependencies } = miss;
-  const { tally } = miss.definition.space;
+  const { first, dependencies } = miss;
   countMisses(miss);
   try {
-    if (ending?.record === entry.bytes) {
-      if (ending.stored) tally.stored(first.key, entry.end);
-      else tally.counts.refusedFills++;
-      if (ending.stored && ticket && server) runtime.local?.keep(ticket, first, server, entry, dependencies.list());
-    }
+    if (ending?.record === entry.bytes) noteFill(runtime, miss, entry, ending.stored);
     for (const read of miss.reads) {
       read.parent?.dependencies.inherit(dependencies);
       // Decoded like any hit, so the caller that loaded sees just what later callers will.
@@ -116,18 +111,30 @@ function handOver(runtime: Runtime, { miss, entry, ending }: Result): void {
   runtime.waitingRoom.wake(first.key);
 }
 
+function noteFill(runtime: Runtime, miss: Miss, entry: Entry, stored: Filled): void {
+  const { first, ticket, dependencies } = miss;
+  const { space } = miss.definition;
+  const server = miss.server as Server;
+  if (stored === 'refused') {
+    runtime.reportNotStored(space, `${server.address.label} has no room for ${entry.end} bytes`);
+  } else if (stored) {
+    space.tally.stored(first.key, entry.end);
+    if (ticket) runtime.local?.keep(ticket, first, server, entry, dependencies.list());
+  } else {
+    space.tally.counts.refusedFills++;
+  }
+}
+
 function countMisses({ reads, definition: { space } }: Miss): void {
   space.tally.counts.misses += reads.length;
   for (const { key } of reads) publishRead(space.name, key, 'miss');
 }
 
-function isStorable(runtime: Runtime, family: string, dependencies: DependencySet, record: Buffer): boolean {
+function isStorable(runtime: Runtime, { definition, dependencies }: Miss, record: Buffer): boolean {
   let excess: string | undefined;
   if (dependencies.size > MAX_DEPENDENCIES) excess = `${dependencies.size} dependencies, over ${MAX_DEPENDENCIES}`;
   else if (record.length > MAX_RECORD_BYTES) excess = `${record.length} bytes, over ${MAX_RECORD_BYTES}`;
-  if (excess) {
-    runtime.report({ kind: 'not-stored', subject: family, message: `${family}: not stored: an entry has ${excess}` });
-  }
+  if (excess) runtime.reportNotStored(definition.space, `an entry has ${excess}`);
   return dependencies.storable && !excess;
 }
 

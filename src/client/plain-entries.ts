@@ -1,14 +1,19 @@
-import { groupBy } from '../core/group.js';
+import { inGroups } from '../core/group.js';
 import { TickBatch } from '../core/tick-batch.js';
-import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
-import { MAX_RECORD_BYTES } from '../stores/store.js';
+import { MAX_RECORD_BYTES, type Store, type Write } from '../stores/store.js';
 import { type KeySpace, lifetimeMs, ONE_OFF_OPTIONS, parsePolicy } from './definition.js';
-import { Entry, encodeEntry, Kind, Verdict } from './entry.js';
+import { type Entry, encodeEntry, Kind, Verdict } from './entry.js';
+import { lookUp } from './lookup.js';
 import { ifUnreachable } from './notes.js';
 import type { Runtime } from './runtime.js';
-import { tokenAt } from './tokens.js';
 import { decodeValue, encodeValue } from './value-codec.js';
+
+interface Put extends Write {
+  readonly server: Server;
+  /** Undefined until the server has answered. */
+  hadRoom?: boolean;
+}
 
 /** A value that is set with no TTL lives as long as any entry can. */
 const POLICY = parsePolicy({ ttl: '1825d' }, ONE_OFF_OPTIONS, 'set');
@@ -21,6 +26,7 @@ export class PlainEntries {
   readonly #runtime: Runtime;
   readonly #space: KeySpace;
   readonly #lookups: TickBatch<string, Map<string, Entry>>;
+  readonly #puts: TickBatch<Put, unknown>;
 
   constructor(runtime: Runtime, space: KeySpace) {
     this.#runtime = runtime;
@@ -30,6 +36,9 @@ export class PlainEntries {
       await this.#lookUp([...new Set(keys)], found);
       return found;
     });
+    const putOn = (server: Server, puts: Put[]): Promise<unknown> =>
+      runtime.pacer.write(server, puts, putAll).catch(ifUnreachable(undefined));
+    this.#puts = new TickBatch(runtime.clock, (puts) => inGroups(puts, ({ server }) => server, putOn));
   }
 
   async getMany(keys: readonly string[]): Promise<unknown[]> {
@@ -53,7 +62,7 @@ export class PlainEntries {
     const others = pool.invalidateAt(key).filter((other) => other !== server);
     await Promise.all(others.map((other) => other.invalidate([key])));
     if (!server) return false;
-    const stored = await this.#put(server, key, encoded, Math.min(ttlMs, POLICY.ttlMs)).catch(ifUnreachable(false));
+    const stored = await this.#put(server, key, encoded, Math.min(ttlMs, POLICY.ttlMs));
     if (!stored) await server.invalidate([key]);
     return stored;
   }
@@ -70,31 +79,32 @@ export class PlainEntries {
     const end = storedAt + ttlMs;
     const header = { kind: Kind.Value, stamp, version: POLICY.version, storedAt, freshUntil: end, staleUntil: end };
     const record = encodeEntry(header, [], [encoded]);
-    if (record.length > MAX_RECORD_BYTES) return false;
-    await server.call((store) => store.put([{ key, record, ttlMs }]));
-    tally.stored(key, record.length);
-    return true;
+    const put: Put = { server, key, record, ttlMs };
+    if (record.length > MAX_RECORD_BYTES) put.hadRoom = false;
+    else await this.#puts.add([put]);
+    if (put.hadRoom) tally.stored(key, record.length);
+    else if (put.hadRoom === false) {
+      this.#runtime.reportNotStored(this.#space, `${server.address.label} has no room for ${record.length} bytes`);
+    }
+    return put.hadRoom === true;
   }
 
-  async #lookUp(keys: string[], found: Map<string, Entry>): Promise<void> {
-    const { pool, generationKey } = this.#space;
-    const lookUpOn = async ([server, group]: [Server | undefined, string[]]): Promise<void> => {
+  #lookUp(keys: string[], found: Map<string, Entry>): Promise<unknown> {
+    const space = this.#space;
+    const lookUpOn = async (server: Server | undefined, group: string[]): Promise<unknown> => {
       if (!server) return;
-      const reading = server.call((store) => store.read([...group, generationKey, EPOCH_KEY]));
-      const records = await reading.catch(ifUnreachable(undefined));
-      if (!records) return this.#lookUp(group, found);
-      const stamp = tokenAt(records, group.length, group.length + 1);
+      const lookup = await lookUp(server, group, [space]).catch(ifUnreachable(undefined));
+      if (!lookup) return this.#lookUp(group, found);
       const now = this.#runtime.clock.wallTime();
-      group.forEach((key, index) => {
-        const entry = new Entry(records.bytes, records.starts[index], records.ends[index]);
-        if (entry.start >= 0 && entry.judge(POLICY, stamp, now) === Verdict.Fresh) found.set(key, entry);
-      });
+      for (const [index, key] of group.entries()) {
+        const entry = lookup.entryAt(index);
+        if (entry?.judge(POLICY, lookup.stampOf(space), now) === Verdict.Fresh) found.set(key, entry);
+      }
     };
-    await Promise.all(
-      Array.from(
-        groupBy(keys, (key) => pool.readFrom(key, true)),
-        lookUpOn,
-      ),
-    );
+    return inGroups(keys, (key) => space.pool.readFrom(key, true), lookUpOn);
   }
+}
+
+async function putAll(store: Store, puts: Put[]): Promise<void> {
+  for (const [index, hadRoom] of (await store.put(puts)).entries()) puts[index].hadRoom = hadRoom;
 }

@@ -26,11 +26,12 @@ export class Reader {
   }
 
   get(definition: Definition, id: unknown, parent?: Load, signal?: AbortSignal): Promise<unknown> {
-    return new Promise((resolve, reject) => this.#begin(definition, id, parent, signal, 0, resolve, reject));
+    const value = new Promise((resolve, reject) => this.#begin(definition, id, parent, signal, 0, resolve, reject));
+    return definition.source.uncapped ? value : this.#runtime.cap.pass(value, parent !== undefined);
   }
 
   getMany(definition: Definition, ids: readonly unknown[], parent?: Load, signal?: AbortSignal): Promise<unknown[]> {
-    return new Promise((resolve, reject) => {
+    const all = new Promise<unknown[]>((resolve, reject) => {
       const values: unknown[] = new Array(checkIds(ids).length);
       let awaited = ids.length;
       const collect: Resolve = (value, position) => {
@@ -40,6 +41,7 @@ export class Reader {
       if (awaited === 0) resolve(values);
       for (let at = 0; at < ids.length; at++) this.#begin(definition, ids[at], parent, signal, at, collect, reject);
     });
+    return this.#runtime.cap.pass(all, parent !== undefined);
   }
 
   /** Sends reads round again, each on its own: a twin may have been aborted, or find another twin this time. */

@@ -8,11 +8,13 @@ import { type Definition, KeySpace, lifetimeMs } from './definition.js';
 import { Fills } from './fills.js';
 import { Invalidator } from './invalidator.js';
 import { LeaseKeeper } from './lease-keeper.js';
+import { LoadCap } from './load-cap.js';
 import { Loader } from './loader.js';
 import { LocalTier } from './local-tier.js';
 import { Markers } from './markers.js';
 import { Notes } from './notes.js';
 import { OneOffs } from './one-offs.js';
+import { Pacer } from './pacer.js';
 import type { Problem } from './problems.js';
 import { Reader } from './reader.js';
 import { RefreshAttempts } from './refresh-attempts.js';
@@ -43,6 +45,8 @@ export class Runtime {
   readonly reader = new Reader(this);
   readonly waitingRoom = new WaitingRoom(this);
   readonly loader = new Loader(this);
+  readonly cap = new LoadCap(this);
+  readonly pacer = new Pacer();
   readonly leases = new LeaseKeeper(this);
   readonly invalidator = new Invalidator(this);
   #closing: Promise<CloseReport> | undefined;
@@ -92,6 +96,10 @@ export class Runtime {
   report(problem: Problem): void {
     CHANNELS.problem.publish(problem);
     queueMicrotask(() => this.settings.onProblem(problem));
+  }
+
+  reportNotStored({ name }: KeySpace, cause: string): void {
+    this.report({ kind: 'not-stored', subject: name, message: `${name}: not stored: ${cause}` });
   }
 
   close(): Promise<CloseReport> {

@@ -14,7 +14,7 @@ export interface Loaders {
 export function familySource(name: string, options: Loaders): Source {
   const { load, loadMany, keyOf } = options;
   if (typeof load === 'function' && loadMany === undefined) {
-    return { batches: false, lane: name, load: async ([id], context) => [await load(id, context)] };
+    return { batches: false, load: async ([id], context) => [await load(id, context)] };
   }
   if (typeof loadMany !== 'function' || load !== undefined) {
     refuseOption(name, 'needs one function, either load or loadMany', { load, loadMany });
@@ -22,7 +22,6 @@ export function familySource(name: string, options: Loaders): Source {
   if (keyOf !== undefined && typeof keyOf !== 'function') refuseOption(name, 'keyOf must be a function', keyOf);
   return {
     batches: true,
-    lane: name,
     async load(ids, context) {
       // Taken first, since the loader is free to sort or change its ids.
       const asked = ids.map((id) => entryKey('', id));
@@ -38,11 +37,6 @@ export class OneOffSource implements Source {
   constructor(load: OneOffLoader<unknown>) {
     if (typeof load !== 'function') refuseOption('getOrLoad', 'the loader must be a function', load);
     this.#load = load;
-  }
-
-  /** Closures made at one place in the program share their source text. */
-  get lane(): string {
-    return this.#load.toString();
   }
 
   async load(_ids: unknown[], context: LoadContext): Promise<unknown[]> {

@@ -1,6 +1,6 @@
 import type { Clock } from '../core/clock.js';
 import { hasCode } from '../core/errors.js';
-import { addTo, groupBy } from '../core/group.js';
+import { inGroups } from '../core/group.js';
 import { TickBatch } from '../core/tick-batch.js';
 import { EPOCH_KEY, TOKEN_RANGE } from '../core/token.js';
 import type { Pool } from '../routing/pool.js';
@@ -46,17 +46,14 @@ type Fetch = (server: Server, keys: string[]) => Promise<number[]>;
 async function gather(places: readonly TokenPlace[], fetch: Fetch, inWarmCluster = false): Promise<number[]> {
   const tokens: number[] = new Array(places.length).fill(UNKNOWN);
 
-  async function ask(indexes: Iterable<number>): Promise<void> {
-    const byServer = new Map<Server, number[]>();
-    for (const index of indexes) {
-      const { server, pool, hash } = places[index];
-      const home = server ?? ((inWarmCluster && pool.warmRoute) || pool.route).readFrom(hash, true);
-      if (home?.readable) addTo(byServer, home, index);
-    }
-    await Promise.all(Array.from(byServer, ([server, group]) => askServer(server, group)));
+  function homeOf(index: number): Server | undefined {
+    const { server, pool, hash } = places[index];
+    const home = server ?? ((inWarmCluster && pool.warmRoute) || pool.route).readFrom(hash, true);
+    return home?.readable ? home : undefined;
   }
 
-  async function askServer(server: Server, indexes: number[]): Promise<void> {
+  async function ask(server: Server | undefined, indexes: number[]): Promise<void> {
+    if (!server) return;
     const slots = new Map<string, number>();
     const slotOf = indexes.map((index) => {
       const { key } = places[index];
@@ -67,11 +64,15 @@ async function gather(places: readonly TokenPlace[], fetch: Fetch, inWarmCluster
       for (let at = 0; at < indexes.length; at++) tokens[indexes[at]] = found[slotOf[at]];
     } catch (error) {
       if (!hasCode(error, 'UNREACHABLE')) throw error;
-      await ask(indexes);
+      await inGroups(indexes, homeOf, ask);
     }
   }
 
-  await ask(places.keys());
+  await inGroups(
+    places.map((_, index) => index),
+    homeOf,
+    ask,
+  );
   return tokens;
 }
 
@@ -104,14 +105,7 @@ export class TokenTaker {
   readonly #batch: TickBatch<Taking, unknown>;
 
   constructor(clock: Clock) {
-    this.#batch = new TickBatch(clock, (takings) =>
-      Promise.all(
-        Array.from(
-          groupBy(takings, ({ ttlMs }) => ttlMs),
-          ([ttlMs, group]) => takeTogether(group, ttlMs),
-        ),
-      ),
-    );
+    this.#batch = new TickBatch(clock, (takings) => inGroups(takings, ({ ttlMs }) => ttlMs, takeTogether));
   }
 
   /** Each token's value or UNKNOWN. The tokens stay for at least `ttlMs`. */
@@ -122,7 +116,7 @@ export class TokenTaker {
   }
 }
 
-async function takeTogether(takings: Taking[], ttlMs: number): Promise<void> {
+async function takeTogether(ttlMs: number, takings: Taking[]): Promise<void> {
   const tokens = await takeTokens(
     takings.flatMap(({ places }) => places),
     ttlMs,

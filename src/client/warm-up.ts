@@ -1,12 +1,12 @@
 import { groupBy } from '../core/group.js';
-import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
 import { Entry, encodeEntry, Kind, Verdict } from './entry.js';
 import { endingOf } from './fills.js';
+import { lookUp } from './lookup.js';
 import type { Miss } from './miss.js';
 import { fillAndHandOver, type Result } from './outcome.js';
 import type { Runtime } from './runtime.js';
-import { type Dependency, readTokens, tokenAt, UNKNOWN } from './tokens.js';
+import { type Dependency, readTokens, UNKNOWN } from './tokens.js';
 import { carriesTags } from './validation.js';
 
 /** A fresh entry in the warm cluster. */
@@ -45,15 +45,13 @@ export async function warmUp(runtime: Runtime, misses: Miss[]): Promise<Miss[]> 
 
 async function findOriginals(runtime: Runtime, server: Server | undefined, misses: Miss[]): Promise<Original[]> {
   if (!server) return [];
-  const generations = [...new Set(misses.map(({ definition }) => definition.space.generationKey))];
-  const keys = [...misses.map(({ first }) => first.storedKey), ...generations, EPOCH_KEY];
-  const records = await server.call((store) => store.read(keys));
+  const keys = misses.map(({ first }) => first.storedKey);
+  const lookup = await lookUp(server, keys, [...new Set(misses.map(({ definition }) => definition.space))]);
   const now = runtime.clock.wallTime();
   return misses.flatMap((miss, index) => {
     const { space, policy } = miss.definition;
-    const stamp = tokenAt(records, misses.length + generations.indexOf(space.generationKey), keys.length - 1);
-    const entry = new Entry(records.bytes, records.starts[index], records.ends[index]);
-    if (entry.start < 0 || entry.judge(policy, stamp, now) !== Verdict.Fresh) return [];
+    const entry = lookup.entryAt(index);
+    if (entry?.judge(policy, lookup.stampOf(space), now) !== Verdict.Fresh) return [];
     const dependencies = entry.dependencies(runtime.fleet.pools);
     return dependencies && carriesTags(dependencies, miss.first.tags) ? [{ miss, entry, dependencies }] : [];
   });

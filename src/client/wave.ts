@@ -1,18 +1,18 @@
 import { hasCode } from '../core/errors.js';
-import { addTo } from '../core/group.js';
+import { inGroups } from '../core/group.js';
 import { keyTokenKey } from '../core/keys.js';
-import { EPOCH_KEY } from '../core/token.js';
 import type { Server } from '../routing/server.js';
-import { ABSENT, LEASED, type Records } from '../stores/store.js';
+import { ABSENT, LEASED } from '../stores/store.js';
 import { publishRead } from './channels.js';
 import { claimAndLoad } from './claims.js';
 import type { KeySpace } from './definition.js';
-import { Entry, Verdict } from './entry.js';
+import { type Entry, Verdict } from './entry.js';
 import type { LocalTicket } from './local-tier.js';
+import { type Lookup, lookUp } from './lookup.js';
 import { Miss } from './miss.js';
 import type { Read } from './read.js';
 import type { Runtime } from './runtime.js';
-import { type Dependency, type TokenPlace, tokenAt, UNKNOWN } from './tokens.js';
+import { type Dependency, type TokenPlace, UNKNOWN } from './tokens.js';
 import { carriesTags, Validation, Validity } from './validation.js';
 
 /** An entry that is a hit if its dependencies still hold. */
@@ -43,7 +43,9 @@ export class Wave {
     try {
       this.#runtime.checkOpen();
       const validation = new Validation();
-      await Promise.all([this.#lookUp(this.#reads), validation.prefetch(this.#reads)]);
+      const lookingUp = this.#lookUp(this.#reads);
+      const prefetching = validation.prefetch(this.#reads);
+      await (prefetching ? Promise.all([lookingUp, prefetching]) : lookingUp);
       if (this.#candidates.length > 0) await this.#validate(validation);
       if (this.#misses.length > 0) await claimAndLoad(this.#runtime, this.#misses);
     } catch (error) {
@@ -52,48 +54,46 @@ export class Wave {
   }
 
   #lookUp(reads: Read[]): Promise<unknown> {
-    const byServer = new Map<Server, Read[]>();
-    for (const read of reads) {
-      // A child is read where its key token lives. Elsewhere, its invalidation might not have landed yet.
-      const server = read.definition.space.pool.readFrom(read.key, read.parent !== undefined);
-      if (server) addTo(byServer, server, read);
-      else this.#loadUncached(read);
-    }
-    return Promise.all(Array.from(byServer, ([server, group]) => this.#lookUpOn(server, group)));
+    return inGroups(reads, serverOf, (server, group) => this.#lookUpOn(server, group));
   }
 
-  async #lookUpOn(server: Server, reads: Read[]): Promise<void> {
+  async #lookUpOn(server: Server | undefined, reads: Read[]): Promise<unknown> {
+    if (!server) return this.#loadUncached(reads);
     const keys: string[] = [];
     const spaces: KeySpace[] = [];
     const nested: Read[] = [];
     for (const read of reads) {
+      const { space } = read.definition;
       keys.push(read.storedKey);
-      if (!spaces.includes(read.definition.space)) spaces.push(read.definition.space);
+      if (space !== spaces[0] && !spaces.includes(space)) spaces.push(space);
       if (read.parent) nested.push(read);
     }
-    for (const space of spaces) keys.push(space.generationKey);
-    keys.push(EPOCH_KEY);
-
-    let records: Records;
+    let lookup: Lookup;
     try {
       if (nested.length > 0) await this.#bindParents(server, nested);
-      records = await server.call((store) => store.read(keys));
+      lookup = await lookUp(server, keys, spaces);
     } catch (error) {
       if (!hasCode(error, 'UNREACHABLE')) throw error;
-      return void (await this.#lookUp(reads));
+      return this.#lookUp(reads);
     }
+    return this.#sortAll(reads, server, lookup);
+  }
 
-    const stamps = spaces.map((_, index) => tokenAt(records, reads.length + index, keys.length - 1));
+  #sortAll(reads: Read[], server: Server, lookup: Lookup): void {
     const now = this.#runtime.clock.wallTime();
-    const { bytes, starts, ends } = records;
+    const firstMiss = this.#misses.length;
     for (let index = 0; index < reads.length; index++) {
       const read = reads[index];
-      const stamp = stamps[spaces.indexOf(read.definition.space)];
-      const start = starts[index];
-      if (start >= 0 && stamp !== UNKNOWN) this.#sort(read, server, new Entry(bytes, start, ends[index]), stamp, now);
-      else if (start === ABSENT) this.#miss(read, server, undefined);
-      else if (start === LEASED) this.#waitForHolder(read);
+      const stamp = lookup.stampOf(read.definition.space);
+      const entry = lookup.entryAt(index);
+      if (entry && stamp !== UNKNOWN) this.#sort(read, server, entry, stamp, now);
+      else if (lookup.markAt(index) === ABSENT) this.#miss(read, server, undefined);
+      else if (lookup.markAt(index) === LEASED) this.#waitForHolder(read);
       else this.#miss(read, undefined, undefined);
+    }
+    for (let index = firstMiss; index < this.#misses.length; index++) {
+      const miss = this.#misses[index];
+      miss.stamp = lookup.stampOf(miss.definition.space);
     }
   }
 
@@ -192,9 +192,11 @@ export class Wave {
     if (!this.#runtime.waitingRoom.admit(read.all())) this.#miss(read, undefined, undefined);
   }
 
-  #loadUncached(first: Read): void {
-    for (const { parent } of first.all()) if (parent) parent.dependencies.storable = false;
-    this.#miss(first, undefined, undefined);
+  #loadUncached(reads: Read[]): void {
+    for (const first of reads) {
+      for (const { parent } of first.all()) if (parent) parent.dependencies.storable = false;
+      this.#miss(first, undefined, undefined);
+    }
   }
 
   #miss(first: Read, server: Server | undefined, previous: Entry | undefined, fallsBack = false): void {
@@ -208,4 +210,9 @@ export class Wave {
     miss.fallsBack = fallsBack;
     this.#misses.push(miss);
   }
+}
+
+/** A child is read where its key token lives. Elsewhere, its invalidation might not have landed yet. */
+function serverOf({ definition, key, parent }: Read): Server | undefined {
+  return definition.space.pool.readFrom(key, parent !== undefined);
 }

@@ -1,5 +1,5 @@
 import { open, readFile, rename } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { syncFolderOf } from './stored-file.js';
 
 /** Undefined if there is no such file. */
 export async function readIfPresent(path: string): Promise<string | undefined> {
@@ -19,14 +19,13 @@ export function appendDurably(path: string, text: string): Promise<void> {
 export async function replaceDurably(path: string, text: string): Promise<void> {
   await writeAndSync(`${path}.new`, 'w', text);
   await rename(`${path}.new`, path);
-  // Windows cannot sync a folder.
-  if (process.platform !== 'win32') await writeAndSync(dirname(path), 'r', '');
+  syncFolderOf(path);
 }
 
 async function writeAndSync(path: string, flags: string, text: string): Promise<void> {
   const file = await open(path, flags, 0o600);
   try {
-    if (text !== '') await file.writeFile(text);
+    await file.writeFile(text);
     await file.sync();
   } finally {
     await file.close();

@@ -50,8 +50,11 @@ export function openStoredFile(path: string, format: FileFormat, warn: (message:
 export function syncFolderOf(path: string): void {
   if (process.platform === 'win32') return;
   const folder = openSync(dirname(path), 'r');
-  fsyncSync(folder);
-  closeSync(folder);
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
 }
 
 export function appendBlock(descriptor: number, payload: Uint8Array): void {

@@ -36,7 +36,7 @@ export class FlushingStore implements Pick<Store, 'read' | 'put' | 'remove' | 'c
     return { ...records, starts: keys.map((key, index) => (key === EPOCH_KEY ? epoch : records.starts[index])) };
   }
 
-  put(writes: readonly Write[]): Promise<void> {
+  put(writes: readonly Write[]): Promise<boolean[]> {
     return this.#store.put(writes);
   }
 

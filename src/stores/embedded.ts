@@ -13,6 +13,8 @@ import { BatchReader, writeKey } from './embedded-reader.js';
 import {
   type Claim,
   type Fill,
+  type Filled,
+  type Grant,
   type Lease,
   MAX_KEY_LENGTH,
   type Records,
@@ -59,7 +61,7 @@ export class EmbeddedStore implements Store {
     return this.#reader.read(keys);
   }
 
-  async acquire(claims: readonly Claim[], leaseMs: number): Promise<(Lease | 'taken' | 'refused')[]> {
+  async acquire(claims: readonly Claim[], leaseMs: number): Promise<Grant[]> {
     this.#begin();
     return claims.map(({ key, replaces }) =>
       this.#withKey(key, (shard, item): EmbeddedLease | 'taken' | 'refused' => {
@@ -78,10 +80,10 @@ export class EmbeddedStore implements Store {
     );
   }
 
-  async fill(fills: readonly Fill[]): Promise<boolean[]> {
+  async fill(fills: readonly Fill[]): Promise<Filled[]> {
     this.#begin();
     return fills.map(({ lease, record, ttlMs }) =>
-      this.#withLease(lease, (shard) => !!this.#put(shard, record, ttlMs)),
+      this.#withLease(lease, (shard) => this.#replace(shard, record, ttlMs) || 'refused'),
     );
   }
 
@@ -95,9 +97,9 @@ export class EmbeddedStore implements Store {
     return keys.map((key) => this.#withKey(key, (shard, item) => this.#token(shard, item, ttlMs)));
   }
 
-  async put(writes: readonly Write[]): Promise<void> {
+  async put(writes: readonly Write[]): Promise<boolean[]> {
     this.#begin();
-    for (const { key, record, ttlMs } of writes) this.#withKey(key, (shard) => this.#put(shard, record, ttlMs));
+    return writes.map(({ key, record, ttlMs }) => this.#withKey(key, (shard) => this.#replace(shard, record, ttlMs)));
   }
 
   async remove(keys: readonly string[]): Promise<void> {
@@ -137,7 +139,7 @@ export class EmbeddedStore implements Store {
     }
   }
 
-  #withLease(lease: Lease, action: (shard: Shard, placeholder: Item) => boolean): boolean {
+  #withLease<Result>(lease: Lease, action: (shard: Shard, placeholder: Item) => Result): Result | false {
     const { key, store, cas } = lease as EmbeddedLease;
     return store === this && this.#withKey(key, (shard, item) => item?.cas === cas && action(shard, item));
   }
@@ -148,6 +150,13 @@ export class EmbeddedStore implements Store {
     draft.expiresAt = this.#engine.now + ttlMs;
     draft.marks = marks;
     return shard.put(this.#key, draft);
+  }
+
+  /** What has no room must still displace the old item. */
+  #replace(shard: Shard, record: Buffer, ttlMs: number): boolean {
+    if (this.#put(shard, record, ttlMs)) return true;
+    shard.delete(this.#key);
+    return false;
   }
 
   #token(shard: Shard, item: Item | undefined, ttlMs: number): number {

@@ -1,9 +1,5 @@
 import { TOKEN_BYTES } from '../core/token.js';
 import { emptyValues, type Values } from '../protocol/calls/values.js';
-import type { Lease } from './store.js';
-
-/** The answer to a claim. */
-export type Grant = Lease | 'taken' | 'refused';
 
 /** The nonce that a record begins with; 0 if it is too short to have one. */
 export function nonceOf(record: Buffer): number {

@@ -29,6 +29,12 @@ export interface Lease {
   readonly key: string;
 }
 
+/** The answer to a claim. */
+export type Grant = Lease | 'taken' | 'refused';
+
+/** Whether a record was stored: false if its lease had gone, and `'refused'` if the server has no room for it. */
+export type Filled = boolean | 'refused';
+
 export interface Write {
   readonly key: string;
   readonly record: Buffer;
@@ -74,13 +80,13 @@ export interface Store {
    * A lease for each claim that won, `'taken'` where the key is not as the claim expected or the server asks the
    * caller to wait, and `'refused'` where the server has no room for a lease.
    */
-  acquire(claims: readonly Claim[], leaseMs: number): Promise<(Lease | 'taken' | 'refused')[]>;
+  acquire(claims: readonly Claim[], leaseMs: number): Promise<Grant[]>;
 
   /** Extends each lease that still stands, and says which do. Never touches what has replaced a lease. */
   renew(leases: readonly Lease[], leaseMs: number): Promise<boolean[]>;
 
   /** Stores each record whose lease still stands, and says which were stored. Either way the lease is over. */
-  fill(fills: readonly Fill[]): Promise<boolean[]>;
+  fill(fills: readonly Fill[]): Promise<Filled[]>;
 
   /** Gives up each lease that still stands. */
   release(leases: readonly Lease[]): Promise<void>;
@@ -91,8 +97,8 @@ export interface Store {
    */
   tokens(keys: readonly string[], ttlMs: number): Promise<number[]>;
 
-  /** Stores records with no lease and no condition. */
-  put(writes: readonly Write[]): Promise<void>;
+  /** Stores records with no lease and no condition, and says which had room. The keys of the others are emptied. */
+  put(writes: readonly Write[]): Promise<boolean[]>;
 
   /**
    * Removes whatever the keys hold, leases included. `key` goes before `{key}` when they are given in that order.

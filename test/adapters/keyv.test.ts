@@ -43,6 +43,22 @@ it('does not return to the value from before a set made during an outage', async
   expect(await store.get('k')).toBeUndefined();
 });
 
+it('takes a burst of large sets without the server counting as down', async () => {
+  const { url } = await during(startMemlease({ args: ['-m', '256'] }));
+  const onProblem = vi.fn();
+  const store = new MemleaseStore(openCache({ servers: [url], onProblem }));
+  const value = Buffer.alloc(900_000);
+  const stored = await store.setMany(Array.from({ length: 90 }, (_, index) => ({ key: `${index}`, value })));
+  expect([new Set(stored), onProblem.mock.calls]).toEqual([new Set([true]), []]);
+});
+
+it('says when a set has no room, and drops the old value', async () => {
+  const onProblem = vi.fn();
+  const store = new MemleaseStore(openCache({ memory: '8mb', onProblem }));
+  expect([await store.set('k', 'old'), await store.set('k', Buffer.alloc(2 ** 24))]).toEqual([true, false]);
+  expect([await store.get('k'), onProblem.mock.calls[0][0].kind]).toEqual([undefined, 'not-stored']);
+});
+
 it.runIf(Number.parseInt(process.versions.node, 10) >= 22)('serves Keyv 6, which needs Node 22', async () => {
   const { default: Keyv6 } = await import('keyv6');
   const cache = openCache();

@@ -172,6 +172,30 @@ it.each([
   expect((await rows.explain(1)).state).toBe('missing');
 });
 
+it('takes calls of dependsOn that are started together and awaited in turn', async () => {
+  const cache = openCache();
+  const row = database();
+  async function load(_, context) {
+    const [first, second] = [context.dependsOn('a'), context.dependsOn('b')];
+    await first;
+    await second;
+    return row.load();
+  }
+  const rows = cache.define('row', { ttl, load });
+  expect([await rows.get(1), await rows.get(1), row.loads]).toEqual(['old', 'old', 1]);
+  row.value = 'new';
+  await cache.invalidateTags(['b']);
+  expect(await rows.get(1)).toBe('new');
+});
+
+it('refuses a load that awaits only a later dependsOn', async () => {
+  async function load(_, context) {
+    void context.dependsOn('forgotten');
+    await context.dependsOn('awaited');
+  }
+  await expect(openCache().define('row', { ttl, load }).get(1)).rejects.toThrow('was not awaited');
+});
+
 it('lets a waiter load anew while a load whose tag has died is still running', async () => {
   const { cache, post, posts } = defineSite(openCache({ leaseTtl: '200ms' }));
   const held = post.holdNextLoad();

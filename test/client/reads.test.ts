@@ -158,13 +158,6 @@ it('loads the id that was asked for, though the caller changes its object', asyn
   expect([await first, await pages.get({ page: 1 })]).toEqual([1, 1]);
 });
 
-it('does not deadlock when every slot is held by a loader that reads without its ctx', async () => {
-  const cache = openCache({ maxLoads: 2 });
-  const inner = (id: number) => cache.getOrLoad(['inner', id], () => id, { ttl: '1m' });
-  const outer = (id: number) => cache.getOrLoad(['outer', id], () => inner(id), { ttl: '1m' });
-  expect(await Promise.all([1, 2, 3, 4, 5, 6].map(outer))).toEqual([1, 2, 3, 4, 5, 6]);
-});
-
 it('spreads the ends of entries that were filled together, never past their ttl', async () => {
   const rows = openCache().define('row', { ttl: '100s', load: (id: number) => id });
   const ids = await rows.getMany([...Array(100).keys()]);
@@ -184,6 +177,26 @@ it('returns a value that is too large to store, and says so', async () => {
     kind: 'not-stored',
     message: expect.stringMatching(/bytes, over/),
   });
+});
+
+it("says so when a value is too large for the embedded engine's memory", async () => {
+  const onProblem = vi.fn();
+  const cache = openCache({ memory: '8mb', onProblem });
+  expect((await cache.getOrLoad('huge', () => Buffer.alloc(2 ** 24), { ttl: '1m' })).length).toBe(2 ** 24);
+  await eventually(() => onProblem.mock.calls.length > 0, 'the report');
+  expect(onProblem.mock.calls[0][0].message).toMatch(/^getOrLoad: not stored: memory: has no room for \d+ bytes$/);
+  expect(await cache.getOrLoad('huge', () => 'small', { ttl: '1m' })).toBe('small');
+});
+
+it('takes a generation again only for an entry that would outlive it', async () => {
+  const cache = openCache({ leaseTtl: '1h' });
+  const tokens = vi.spyOn(internalsOf(cache).runtime.fleet.servers[0].store, 'tokens');
+  const takes = async (key, ttl) => {
+    tokens.mockClear();
+    await cache.getOrLoad(key, () => 1, { ttl });
+    return tokens.mock.calls.length > 0;
+  };
+  expect([await takes('a', '1m'), await takes('b', '1m'), await takes('c', '1d')]).toEqual([true, false, true]);
 });
 
 it.each([

@@ -109,8 +109,8 @@ export class SimulatedStore implements Store {
     });
   }
 
-  async put(writes: readonly Write[]) {
-    await this.#send(writes, ({ key, record, ttlMs }) => this.#store(key, record, ttlMs));
+  put(writes: readonly Write[]) {
+    return this.#send(writes, ({ key, record, ttlMs }) => !!this.#store(key, record, ttlMs));
   }
 
   async remove(keys: readonly string[]) {

@@ -108,7 +108,7 @@ describeWith(['memcached'], 'the memcached store', () => {
     const server = await during(startMemcached({ args: ['-I', '64k', '-o', 'slab_chunk_max=16384'] }));
     const record = newRecord(randomBytes(100_000));
     const store = storeAt(server.url);
-    expect(await fillOne(store, await win(store, 'filled'), record)).toBe(false);
+    expect(await fillOne(store, await win(store, 'filled'), record)).toBe('refused');
     expect(await fillOne(store, await win(store, 'filled'), record)).toBe(true);
     const larger = await putOne(storeAt(server.url), 'put', newRecord(randomBytes(900_000)));
     const [filled, put] = (await readAll(store, ['filled', 'put'])) as Buffer[];
@@ -121,7 +121,7 @@ describeWith(['memcached'], 'the memcached store', () => {
     const claims = newKeys(30_000).map((key) => ({ key }));
     expect((await store.acquire(claims, MINUTE)).at(-1)).toBe('refused');
     expect(await store.tokens(newKeys(1), MINUTE)).toEqual([0]);
-    expect(await fillOne(store, lease, newRecord(randomBytes(5_000_000)))).toBe(false);
+    expect(await fillOne(store, lease, newRecord(randomBytes(5_000_000)))).toBe('refused');
     expect(await readOne(store, 'large')).toBe('absent');
   });
 

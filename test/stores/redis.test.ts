@@ -16,6 +16,7 @@ import {
   failure,
   fillOne,
   MINUTE,
+  newRecord,
   nonceOf,
   putOne,
   readOne,
@@ -75,7 +76,8 @@ for (const [program, start] of [
       await redisCommand(server, 'CONFIG', 'SET', 'maxmemory', '1');
       expect(await store.acquire([{ key: 'new' }, { key: 'entry', replaces }], MINUTE)).toEqual(['refused', 'refused']);
       expect(await storeAt(server.url).tokens(['token', 'new'], MINUTE)).toEqual([token, 0]);
-      expect(await fillOne(store, lease)).toBe(false);
+      expect(await fillOne(store, lease)).toBe('refused');
+      expect(await store.put([{ key: 'new', record: newRecord(), ttlMs: MINUTE }])).toEqual([false]);
       expect(await readOne(store, 'leased')).toBe('absent');
       await store.remove(['entry']);
       expect(await readOne(store, 'entry')).toBe('absent');

@@ -32,7 +32,7 @@ export class Results {
       return [raw];
     };
     // The pool caps the loads. Were they to take slots, a query in a family's loader could starve behind its parent.
-    const source = { batches: false, uncapped: true, lane: 'sql', load };
+    const source = { batches: false, uncapped: true, load };
     const definition = { space: this.#space, policy: this.#policies.memo(ttlMs), source, tags: () => tags };
     return (this.#runtime.reader.get(definition, key) as Promise<Raw | undefined>).catch(nothing);
   }

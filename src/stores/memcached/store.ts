@@ -5,8 +5,8 @@ import type { Connection, ConnectionOptions } from '../../transport/connection.j
 import { Link } from '../../transport/link.js';
 import { misconfigured, type Peer, unreachable } from '../../transport/socket.js';
 import type { Credentials } from '../address.js';
-import { type Grant, nonceOf, tokenText } from '../records.js';
-import type { Claim, Fill, Lease, Records, RemovalListener, Store, Write } from '../store.js';
+import { nonceOf, tokenText } from '../records.js';
+import type { Claim, Fill, Filled, Grant, Lease, Records, RemovalListener, Store, Write } from '../store.js';
 import { Watchers } from '../watch.js';
 import { ItemLimit, removeChunks, writeChunks } from './chunks.js';
 import { askEach, expiryFor, Kind, MetaBatch, secondsFor } from './commands.js';
@@ -89,7 +89,7 @@ export class MemcachedStore implements Store {
     return renewal;
   }
 
-  async fill(fills: readonly Fill[]): Promise<boolean[]> {
+  async fill(fills: readonly Fill[]): Promise<Filled[]> {
     const leases = fills.map((fill) => fill.lease as CasLease);
     const manifests = await this.#chunkLargeFills(fills);
     while (leases.some(isRenewing)) await renewalsOf(leases);
@@ -99,14 +99,15 @@ export class MemcachedStore implements Store {
       else setRecord(batch, { key: lease.key, record, ttlMs }, manifests.get(index), ` C${lease.cas}`);
       lease.cas = undefined;
     });
-    const stored = replies.map((reply, index) => {
-      if (reply?.status === MetaStatus.ServerError) this.#itemLimit.learn(reply, fills[index].record.length);
-      return reply?.status === MetaStatus.Done;
+    const stored = replies.map((reply, index): Filled => {
+      if (!reply || !isRefusal(reply)) return reply?.status === MetaStatus.Done;
+      this.#itemLimit.learn(reply, fills[index].record.length);
+      return 'refused';
     });
     for (const [index, manifest] of manifests) {
       const { connection, key } = leases[index];
-      if (!manifest) stored[index] = false;
-      else if (!stored[index] && connection.isOpen) await removeChunks(connection, key, manifest);
+      if (!manifest) stored[index] = 'refused';
+      else if (stored[index] !== true && connection.isOpen) await removeChunks(connection, key, manifest);
     }
     return stored;
   }
@@ -134,19 +135,25 @@ export class MemcachedStore implements Store {
     return reads.map((reply) => nonceOf(reply.value));
   }
 
-  async put(writes: readonly Write[]): Promise<void> {
+  async put(writes: readonly Write[]): Promise<boolean[]> {
     const connection = this.#link.connection();
     const batch = new MetaBatch();
+    const stored: boolean[] = [];
     for (const write of writes) {
       const isLarge = write.record.length > this.#itemLimit.largestValue;
       const manifest = isLarge ? await writeChunks(connection, this.#itemLimit, write) : undefined;
       if (isLarge && !manifest) batch.add(`md ${write.key}`);
       else setRecord(batch, write, manifest, '');
+      stored.push(!isLarge || manifest !== undefined);
     }
     const replies = await batch.send(connection);
-    const tooLarge = writes.filter((write, index) => this.#itemLimit.learn(replies[index], write.record.length));
-    this.#checkDelivered(replies.filter((reply) => !/too large|out of memory/.test(reply.error)));
-    if (tooLarge.length > 0) await this.put(tooLarge);
+    this.#checkDelivered(replies.filter((reply) => !isRefusal(reply)));
+    for (const [index, reply] of replies.entries()) {
+      if (!isRefusal(reply)) continue;
+      const write = writes[index];
+      stored[index] = this.#itemLimit.learn(reply, write.record.length) && (await this.put([write]))[0];
+    }
+    return stored;
   }
 
   async remove(keys: readonly string[]): Promise<'queued' | undefined> {
@@ -223,6 +230,10 @@ export class MemcachedStore implements Store {
 
 function newLease(key: string, connection: Connection, cas: string): CasLease {
   return { key, connection, cas, renewal: undefined };
+}
+
+function isRefusal({ error }: MetaReply): boolean {
+  return error.includes('too large') || error.includes('out of memory');
 }
 
 function stands(lease: CasLease): boolean {

@@ -1,14 +1,17 @@
 import { randomUUID } from 'node:crypto';
+import { addTo } from '../../core/group.js';
 import { randomToken, TOKEN_BYTES } from '../../core/token.js';
 import type { Request } from '../../protocol/calls/request.js';
 import { type Command, RespError, type RespReply } from '../../protocol/calls/resp.js';
 import { emptyValues, type Values } from '../../protocol/calls/values.js';
 import { misconfigured, type Peer } from '../../transport/socket.js';
 import type { ServerAddress } from '../address.js';
-import { type Grant, nonceOf, tokenText } from '../records.js';
+import { nonceOf, tokenText } from '../records.js';
 import {
   type Claim,
   type Fill,
+  type Filled,
+  type Grant,
   LEASED,
   type Lease,
   type Records,
@@ -84,6 +87,7 @@ export class RedisStore implements Store {
       if (nonceOf(reply) === replaces) outdated.push({ key, content: reply, route: routeOf(index), index });
       return 'taken';
     });
+    if (outdated.length === 0) return grants;
     const swaps = await this.#runOnHeld(outdated, (held) => setIfUnchanged(held, marks[held.index], ttl));
     for (const [at, { index }] of outdated.entries()) {
       if (swaps[at] === 'OK') grants[index] = leaseAt(index);
@@ -94,10 +98,11 @@ export class RedisStore implements Store {
 
   async renew(leases: readonly Lease[], leaseMs: number): Promise<boolean[]> {
     const ttl = millisecondsFor(leaseMs);
-    return this.#overwrite(leases as readonly RedisLease[], (lease) => setIfUnchanged(lease, lease.content, ttl));
+    const renew = (lease: RedisLease): Command => setIfUnchanged(lease, lease.content, ttl);
+    return (await this.#overwrite(leases as readonly RedisLease[], renew)).map((outcome) => outcome === true);
   }
 
-  async fill(fills: readonly Fill[]): Promise<boolean[]> {
+  async fill(fills: readonly Fill[]): Promise<Filled[]> {
     return this.#overwrite(
       fills.map((fill) => fill.lease as RedisLease),
       (lease, index) => setIfUnchanged(lease, fills[index].record, millisecondsFor(fills[index].ttlMs)),
@@ -124,11 +129,12 @@ export class RedisStore implements Store {
     return offers.map((offer, index) => (replies[index * 2] === null ? offer : tokenIn(replies[index * 2])));
   }
 
-  async put(writes: readonly Write[]): Promise<void> {
+  async put(writes: readonly Write[]): Promise<boolean[]> {
     const sets = writes.map(({ key, record, ttlMs }) => ['SET', key, record, 'PX', millisecondsFor(ttlMs)]);
     const { replies } = await this.#run(sets);
     // What a full server would not overwrite must not outlive the put.
     await this.#run(writes.filter((_, index) => replies[index] !== 'OK').map(({ key }) => ['DEL', key]));
+    return replies.map((reply) => reply === 'OK');
   }
 
   async remove(keys: readonly string[]): Promise<'queued' | undefined> {
@@ -163,9 +169,7 @@ export class RedisStore implements Store {
   ): Promise<RespReply[]> {
     this.#deployment.checkOpen();
     const byRoute = new Map<Route, number[]>();
-    for (const [index, { route }] of items.entries()) {
-      if (route.session.connection.isOpen && !byRoute.get(route)?.push(index)) byRoute.set(route, [index]);
-    }
+    for (const [index, { route }] of items.entries()) if (route.session.connection.isOpen) addTo(byRoute, route, index);
     const replies = new Array<RespReply>(items.length).fill(null);
     const runs = [...byRoute].map(async ([route, indexes]) => {
       const answers = await route.run(indexes.map((index) => commandFor(items[index], index)));
@@ -179,10 +183,10 @@ export class RedisStore implements Store {
   async #overwrite(
     leases: readonly RedisLease[],
     commandFor: (lease: RedisLease, index: number) => Command,
-  ): Promise<boolean[]> {
+  ): Promise<Filled[]> {
     const replies = await this.#runOnHeld(leases, commandFor);
     await this.#abandonRefused(leases, replies);
-    return replies.map((reply) => reply === 'OK');
+    return replies.map((reply) => (reply instanceof RespError && reply.code === 'OOM' ? 'refused' : reply === 'OK'));
   }
 
   /** A full server or a slot that has moved leaves the lease in place, where others would wait it out. */

@@ -1,0 +1,67 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, it, vi } from 'vitest';
+import { internalsOf } from '../../src/client/internals.js';
+import { gate, onEveryBackend, openCache } from './support.js';
+
+const ttl = '1m';
+const range = (length: number) => [...Array(length).keys()];
+
+it.each([
+  ['one helper that wraps itself', false],
+  ['a parent that reads through its ctx a child that does not', true],
+])('does not deadlock when loaders that read without their ctx hold every slot: %s', async (_, viaContext) => {
+  const cache = openCache({ maxLoads: 2 });
+  const memo = (key, compute) => cache.getOrLoad(key, (context) => nextTurn().then(() => compute(context)), { ttl });
+  const shared = () => memo('shared', () => 0);
+  const chain = (id, depth) =>
+    memo([id, depth], async () => (depth > 0 ? chain(id, depth - 1) : id + (await shared())));
+  const parent = (id) => memo(id, (context) => context.getOrLoad(['child', id], () => chain(id, 1), { ttl }));
+  expect(await Promise.all(range(50).map((id) => (viaContext ? parent(id) : chain(id, 3))))).toEqual(range(50));
+});
+
+it('still caps what such loaders ask of the database after their inner read', async () => {
+  const cache = openCache({ maxLoads: 2 });
+  let [open, most] = [0, 0];
+  const settings = cache.define('settings', { ttl, load: () => 0 });
+  const rows = cache.define('row', {
+    ttl,
+    async load(id: number) {
+      await settings.get(id >> 5);
+      most = Math.max(most, ++open);
+      await nextTurn();
+      open--;
+      return id;
+    },
+  });
+  await rows.getMany(range(3));
+  most = 0;
+  expect(await rows.getMany(range(100))).toEqual(range(100));
+  expect(most).toBeLessThanOrEqual(3);
+});
+
+onEveryBackend((shared) => {
+  it('loads and stores a crowd of single loads, and holds leases for only a part of it at a time', async () => {
+    const cache = openCache({ ...shared(), leaseTtl: '10m', maxWait: '10m' });
+    const acquire = vi.spyOn(internalsOf(cache).runtime.fleet.servers[0].store, 'acquire');
+    const held = gate();
+    const load = vi.fn((id: number) => held.pass().then(() => id));
+    const rows = cache.define('row', { ttl: '10m', load });
+    const ids = range(4500);
+    const reading = Promise.all(ids.map((id) => rows.get(id)));
+    await held.reached;
+    expect(acquire.mock.calls.map(([claims]) => claims.length)).toEqual([2000]);
+    held.open();
+    expect([await reading, await rows.getMany(ids)]).toEqual([ids, ids]);
+    expect(load).toHaveBeenCalledTimes(ids.length);
+  });
+});
+
+it('ends the wait of every part of a crowd at maxWait', async () => {
+  const held = gate();
+  const rows = openCache({ maxLoads: 1, maxWait: '50ms' }).define('row', { ttl, load: held.pass });
+  const [first, ...others] = range(2100).map((id) => rows.get(id));
+  const codes = await Promise.all(others.map((read) => read.catch(({ code }) => code)));
+  expect(new Set(codes)).toEqual(new Set(['WAIT_TIMEOUT']));
+  held.open();
+  await first;
+});
