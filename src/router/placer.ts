@@ -1,6 +1,7 @@
 import { equalBytes, Region } from '../core/region.js';
 import type { Pool } from '../routing/pool.js';
 import { DEFAULT_POOL, type Topology } from '../routing/topology.js';
+import { findByte } from './find-byte.js';
 
 const enum Brace {
   Open = 0x7b,
@@ -36,11 +37,11 @@ export class Placer {
   }
 
   place(source: Region, start: number, end: number): void {
-    const { bytes } = source;
+    const { bytes, view } = source;
     const isBraced = start < end && bytes[start] === Brace.Open;
     const pool = this.#poolOf(source, isBraced ? start + 1 : start, end);
-    const open = isBraced ? start : this.#findsTagsAnywhere ? find(bytes, Brace.Open, start, end) : end;
-    const close = find(bytes, Brace.Close, open, end);
+    const open = isBraced ? start : this.#findsTagsAnywhere ? findByte(view, Brace.Open, start, end) : end;
+    const close = findByte(view, Brace.Close, open, end);
     const hasTag = close < end && close > open + 1;
     this.pool = pool;
     this.hash = hasTag ? pool.keyHash(bytes, open + 1, close) : pool.keyHash(bytes, start, end);
@@ -56,10 +57,4 @@ export class Placer {
     }
     return this.#defaultPool;
   }
-}
-
-function find(bytes: Buffer, byte: number, start: number, end: number): number {
-  let at = start;
-  while (at < end && bytes[at] !== byte) at++;
-  return at;
 }

@@ -8,6 +8,7 @@ import type { Phrase } from '../../protocol/output.js';
 import type { Peer, Session } from '../../transport/inbound/session.js';
 import type { Client } from '../client.js';
 import { type Front, MAX_REQUEST_BYTES } from '../dialect.js';
+import { findByte } from '../find-byte.js';
 import { EPOCH_VALUE, OwnKey, ownKeyAt } from '../own-keys.js';
 import { Replies } from '../replies.js';
 import { Slice } from '../slice.js';
@@ -155,11 +156,5 @@ export class TextSession implements Session {
 
 /** memcached would take it for the end of the line, which other clients' keys share. */
 function hasZeroByte(view: DataView, start: number, end: number): boolean {
-  let at = start;
-  for (; at + 4 <= end; at += 4) {
-    const word = view.getInt32(at, true);
-    if ((((word - 0x01010101) | 0) & ~word & (0x80808080 | 0)) !== 0) return true;
-  }
-  while (at < end && view.getUint8(at) !== 0) at++;
-  return at < end;
+  return findByte(view, 0, start, end) < end;
 }

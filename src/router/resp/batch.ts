@@ -3,6 +3,7 @@ import type { Region } from '../../core/region.js';
 import { Ascii, dataEnd, decimalAt, lineEnd, Parse, UnexpectedReply } from '../../protocol/calls/reply.js';
 import { errorAt } from '../../protocol/calls/resp.js';
 import { type Output, Phrase } from '../../protocol/output.js';
+import type { Request } from '../../protocol/resp/request.js';
 import { Batch } from '../batch.js';
 import { Slice } from '../slice.js';
 
@@ -16,20 +17,30 @@ const enum Room {
 const MGET = new Phrase('$4\r\nMGET\r\n');
 const NIL = Slice.of('$-1\r\n');
 
-export function writeCount(output: Output, count: number): void {
+function writeCount(output: Output, count: number): void {
   output.reserve(Room.Header);
   output.byte(Ascii.Star);
   output.integer(count);
   output.endLine();
 }
 
-export function writeBulk(output: Output, source: Region, start: number, length: number): void {
-  output.reserve(length + Room.Header);
+/** `span` may reach past the string, over further ones that already have their headers. */
+export function writeBulk(output: Output, source: Region, start: number, length: number, span = length): void {
+  output.reserve(span + Room.Header);
   output.byte(Ascii.Dollar);
   output.integer(length);
   output.endLine();
-  output.copy(source, start, length);
+  output.copy(source, start, span);
   output.endLine();
+}
+
+/** Writes a command that has a key. */
+export function writeRequest(output: Output, request: Request): void {
+  const { source, count } = request;
+  writeCount(output, count);
+  const hasHeaders = request.start(1) > request.start(0) + request.length(0);
+  if (hasHeaders) writeBulk(output, source, request.start(0), request.length(0), request.byteLength);
+  else for (let at = 0; at < count; at++) writeBulk(output, source, request.start(at), request.length(at));
 }
 
 export class RespBatch extends Batch {

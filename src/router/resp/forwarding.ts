@@ -1,13 +1,14 @@
 import { decimalAt } from '../../protocol/calls/reply.js';
 import { commandsRequest } from '../../protocol/calls/resp.js';
+import type { Output } from '../../protocol/output.js';
 import type { Request } from '../../protocol/resp/request.js';
-import type { Batch, ReplyHandler } from '../batch.js';
+import type { ReplyHandler } from '../batch.js';
 import type { Dispatcher } from '../dispatcher.js';
 import { OwnKey, ownKeyAt } from '../own-keys.js';
 import type { Replies } from '../replies.js';
 import { Slice } from '../slice.js';
 import { type Conclusion, Effect, isTokenKey, type Target } from '../target.js';
-import { writeBulk, writeCount } from './batch.js';
+import { writeBulk, writeRequest } from './batch.js';
 import { hasCondition, type RoutedCommand, type SplitCommand } from './commands.js';
 
 const OK = Slice.of('+OK\r\n');
@@ -15,14 +16,6 @@ const CROSS_SLOT = Slice.of("-CROSSSLOT Keys in request don't share a hash tag\r
 
 export function errorLine(code: string, message: string): string {
   return `-${code} ${message.replace(/[^ -~]/g, ' ')}\r\n`;
-}
-
-export function writeRequest(batch: Batch, request: Request, handle?: ReplyHandler): void {
-  const output = batch.addCommand(handle);
-  writeCount(output, request.count);
-  for (let index = 0; index < request.count; index++) {
-    writeBulk(output, request.source, request.start(index), request.length(index));
-  }
 }
 
 /** Sends a command whole to the one server that has its keys, which are the arguments at `indexes`. */
@@ -44,7 +37,7 @@ export function forward(
   const effect = keepsToken ? Effect.None : isConditional ? Effect.Change : command.effect;
   const conclude: Conclusion = (reply) =>
     answer.answer(reply instanceof Error ? Slice.of(errorLine('SERVERDOWN', reply.message)) : (reply as Slice));
-  send(target, keys, effect, conclude, (batch, handle) => writeRequest(batch, request, handle));
+  send(target, keys, effect, conclude, (output) => writeRequest(output, request));
 }
 
 /** Sends each key to its own server. One that fails does not keep the others from being served. */
@@ -60,8 +53,7 @@ export function split(
   for (let index = 1; index < request.count; index += argumentsPerKey) {
     if (ownKeyAt(request.source, request.start(index), request.length(index)) !== OwnKey.None) continue;
     const keys = effect === Effect.None ? [] : [request.text(index)];
-    send(targetOf(dispatcher, request, index), keys, effect, tally.expect(), (batch, handle) => {
-      const output = batch.addCommand(handle);
+    send(targetOf(dispatcher, request, index), keys, effect, tally.expect(), (output) => {
       output.text(header);
       for (let at = index; at < index + argumentsPerKey; at++) {
         writeBulk(output, request.source, request.start(at), request.length(at));
@@ -81,7 +73,7 @@ function send(
   keys: readonly string[],
   effect: Effect,
   conclude: Conclusion,
-  write: (batch: Batch, handle: ReplyHandler) => void,
+  write: (output: Output) => void,
 ): void {
   const batch = target.backend?.batch();
   const handle: ReplyHandler = (reply) => {
@@ -92,7 +84,7 @@ function send(
     handle(target.outage());
     return;
   }
-  write(batch, handle);
+  write(batch.addCommand(handle));
   const ttlMs = target.longestTtlMs;
   if (effect === Effect.Remove || !Number.isFinite(ttlMs)) return;
   for (const key of keys) batch.addCommand().text(commandsRequest([['PEXPIRE', key, `${ttlMs}`, 'LT']]) as string);

@@ -12,8 +12,9 @@ import { OwnKey, ownKeyAt } from '../own-keys.js';
 import { Replies } from '../replies.js';
 import { Slice } from '../slice.js';
 import { Effect } from '../target.js';
+import { writeRequest } from './batch.js';
 import { ROUTED_COMMANDS, type RoutedCommand, SPLIT_COMMANDS, type SplitCommand } from './commands.js';
-import { errorLine, forward, split, writeRequest } from './forwarding.js';
+import { errorLine, forward, split } from './forwarding.js';
 import { answerForOwnKey, answerLocally, OK, ownValue, wrongArity } from './local.js';
 
 const LIMITS = { arguments: 2 ** 18, argumentBytes: MAX_REQUEST_BYTES };
@@ -84,14 +85,14 @@ export class RespSession implements Session {
     if (this.#isInTransaction) this.#refuseInTransaction();
     else if (request.count === 2 && request.is(0, 'GET')) this.#get();
     else if (request.count > 1 && request.is(0, 'MGET')) return this.#multiGet(next - start);
-    else if (!this.#run(request.text(0).toUpperCase())) return 0;
+    else if (!this.#run(nameOf(request))) return 0;
     return next - start;
   }
 
   #get(): void {
     const batch = this.#batchFor(request, 1);
     if (batch === undefined) return;
-    writeRequest(batch, request);
+    writeRequest(batch.addCommand(), request);
     this.#client.expect(batch.replies, batch.lastSlot);
   }
 
@@ -216,6 +217,11 @@ export class RespSession implements Session {
     this.#hasEnded = true;
     this.#peer.end();
   }
+}
+
+/** Making a string costs a tenth of a `SET`. */
+function nameOf(command: Request): string {
+  return command.is(0, 'SET') ? 'SET' : command.text(0).toUpperCase();
 }
 
 function ownKey(index: number): OwnKey {
