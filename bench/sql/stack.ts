@@ -14,13 +14,13 @@ const CONNECTIONS = 10;
 /** The tailer starts beside the pool, so the first heartbeat is late. */
 const OPTIONS = { ttl: '10m', onWarning: () => {} } as const;
 
-/** A pool, plain or cached, behind what the benchmarks need of it. */
+/** A pool or a connection, plain or cached, behind what the benchmarks need of it. */
 export interface Client {
-  query(sql: string): (values: unknown[]) => Promise<unknown>;
+  query(sql: string): (values: unknown[]) => unknown;
   // biome-ignore lint/suspicious/noExplicitAny: the benchmark declares no schema
-  kysely: Kysely<any>;
+  kysely?: Kysely<any>;
   cached?: CachedPoolMethods;
-  end(): Promise<void>;
+  end(): unknown;
 }
 
 async function postgresClient(url: string, cache?: Cache): Promise<Client> {

@@ -1,7 +1,8 @@
 import { parseArgs } from 'node:util';
 import { printTable } from '../support/table.js';
-import { HIT_COLUMNS, measureHits, measureSqliteHits } from './hits.js';
+import { HIT_COLUMNS, measureHits } from './hits.js';
 import { LAG_COLUMNS, measureLag } from './lag.js';
+import { withPools, withSqlite } from './pairs.js';
 import { DATABASES, startStack } from './stack.js';
 
 const FLAGS = {
@@ -20,13 +21,13 @@ export async function run(args: string[]): Promise<void> {
   for (const name of Object.keys(DATABASES).filter(isWanted)) {
     const stack = await startStack(name as keyof typeof DATABASES);
     try {
-      if (part !== 'lag') hits.push(...(await measureHits(stack, query)));
+      if (part !== 'lag') hits.push(...(await withPools(stack, (pair) => measureHits(pair, query))));
       if (part !== 'hits') lag.push(...(await measureLag(stack)));
     } finally {
       await stack.stop();
     }
   }
-  if (part !== 'lag' && isWanted('SQLite')) hits.push(...(await measureSqliteHits(query)));
+  if (part !== 'lag' && isWanted('SQLite')) hits.push(...(await withSqlite((pair) => measureHits(pair, query))));
   if (hits.length > 0) printTable(HIT_COLUMNS, hits);
   if (lag.length > 0) printTable(LAG_COLUMNS, lag);
 }

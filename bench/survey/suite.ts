@@ -5,6 +5,8 @@ const PARTS: Record<string, () => Promise<Part>> = {
   server: () => import('./server.js'),
   library: () => import('./library.js'),
   'library-start': () => import('./library-start.js'),
+  router: () => import('./router.js'),
+  sql: () => import('./sql.js'),
 };
 
 /** `npm run bench -- survey [part] [filter]`: every interface on inputs that no goal names, the worst first. */
