@@ -79,7 +79,7 @@ function memoryMetrics({ sizeClasses, sizing }: Snapshot): Metric[] {
 function serverMetrics({ servers }: Snapshot): Metric[] {
   const byServer = family(servers, ({ address }) => ({ server: address }));
   return [
-    byServer('gauge', 'server_up', 'Whether a cache server is being read', ({ isHealthy }) => Number(isHealthy)),
+    byServer('gauge', 'server_up', 'Whether a cache server is being read', ({ state }) => Number(state === 'up')),
     byServer('gauge', 'server_queued_invalidations', 'Invalidations that it is owed', ({ queued }) => queued),
   ];
 }

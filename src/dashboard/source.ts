@@ -25,14 +25,14 @@ export function fleetProblems(servers: readonly Server[]): Problem[] {
   const down = servers.filter(({ health }) => health !== 'up');
   if (down.length === 0) return [];
   if (down.length === servers.length) return [{ text: 'No cache server is up.', isFatal: true }];
-  return [{ text: `Not being read: ${down.map(({ address }) => address.label).join(', ')}.`, isFatal: false }];
+  const labels = down.map(({ address }) => address.label).join(', ');
+  return [{ text: `${labels} ${down.length === 1 ? 'is' : 'are'} not up.`, isFatal: false }];
 }
 
 export function fleetRows(servers: readonly Server[]): PeerRow[] {
   return servers.map(({ address, health, queued }) => ({
     address: address.label,
     state: health,
-    isHealthy: health === 'up',
     queued,
   }));
 }

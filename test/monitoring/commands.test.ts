@@ -157,9 +157,7 @@ it('route shows its traffic, a server that is down and what it is owed', async (
 
   await server.stop();
   await client.ask('delete a\r\n');
-  expect((await router.snapshot()).servers).toEqual([
-    { address: server.url, state: 'down', isHealthy: false, queued: 1 },
-  ]);
+  expect((await router.snapshot()).servers).toEqual([{ address: server.url, state: 'down', queued: 1 }]);
   expect(await router.get('/healthz')).toMatchObject({ status: 503, body: 'No cache server is up.\n' });
   expect((await router.get('/metrics')).body).toContain('memlease_queued_invalidations 1\n');
   await expect

@@ -29,6 +29,7 @@ const PLANS: readonly ChartPlan[] = [
   { title: 'Log lag', series: ['log_lag_seconds'] },
   { title: 'Changes', series: ['commits', 'rows', 'invalidated_tags'] },
   { title: 'Backlog', series: ['queued_invalidations'], isSecondary: true },
+  { title: 'Interruptions', series: ['flushes', 'reconnects'], isSecondary: true },
   { title: 'Replication', series: ['replica_lag_seconds'], isSecondary: true },
   { title: 'Leases', series: ['loads', 'lease_waits', 'refused_fills'], isSecondary: true },
   { title: 'Removals', series: ['evictions', 'expirations'], isSecondary: true },

@@ -61,7 +61,6 @@ export interface SlowCommand {
 export interface PeerRow {
   readonly address: string;
   readonly state: string;
-  readonly isHealthy: boolean;
   readonly queued: number;
 }
 

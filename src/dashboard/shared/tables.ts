@@ -93,6 +93,6 @@ export function serverTable({ servers }: Snapshot): Table | undefined {
   return tableOf(servers, [
     ['Server', ({ address }) => text(address), true],
     ['State', ({ state }) => text(state), true],
-    ['Queued invalidations', ({ queued }) => amount(queued)],
+    ['Queued', ({ queued }) => amount(queued)],
   ]);
 }
