@@ -24,11 +24,22 @@ const THROUGH_KYSELY: Workload = {
       kysely?.selectFrom('posts').selectAll().where('id', '=', id).execute(),
 };
 
+const POOL_WORKLOADS: [string, Workload][] = [
+  ...Object.entries(QUERIES).map(([name, query]): [string, Workload] => [name, hitsOn(query, 64)]),
+  ['primary key, Kysely', THROUGH_KYSELY],
+  ['primary key', hitsOn(QUERIES['primary key'], 1)],
+];
+const SQLITE_WORKLOADS = Object.entries(QUERIES).map(([name, query]) => onSqlite(name, hitsOn(query, 1)));
+
+/** SQLite's wrapper leaves a lookup by primary key to the database. */
+export function onSqlite(input: string, workload: Workload): [string, Workload] {
+  return input.includes('primary key')
+    ? [`${input} (not cached)`, { ...workload, outcome: 'bypasses' }]
+    : [input, workload];
+}
+
 export async function measureHits(pair: Pair, only: string): Promise<string[][]> {
-  const hasPool = pair.tailerPid !== undefined;
-  const workloads = Object.entries(QUERIES).map(([name, query]) => [name, hitsOn(query, hasPool ? 64 : 1)] as const);
-  if (hasPool)
-    workloads.push(['primary key, Kysely', THROUGH_KYSELY], ['primary key', hitsOn(QUERIES['primary key'], 1)]);
+  const workloads = pair.tailerPid === undefined ? SQLITE_WORKLOADS : POOL_WORKLOADS;
   const rows: string[][] = [];
   for (const [name, workload] of workloads.filter(([name]) => name.includes(only))) {
     const { figures, ratios } = await compareRates(pair, workload, ROUND_MS);

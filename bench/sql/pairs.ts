@@ -26,7 +26,7 @@ export interface Workload {
   keys: number;
   callers: number;
   /** What every call must count as, which is checked. Writes count as nothing. */
-  outcome?: 'hits' | 'misses';
+  outcome?: 'hits' | 'misses' | 'bypasses';
   /** `serial` is different for every call. */
   callOn(client: Client): (key: number, serial: number) => unknown;
 }

@@ -1,5 +1,5 @@
 import { POSTS, QUERIES } from '../sql/data.js';
-import { hitsOn } from '../sql/hits.js';
+import { hitsOn, onSqlite } from '../sql/hits.js';
 import { compareRates, type Pair, type Workload, withPools, withSqlite } from '../sql/pairs.js';
 import { DATABASES, startStack } from '../sql/stack.js';
 import { compare } from '../support/compare.js';
@@ -45,12 +45,16 @@ const WORKLOADS: Record<string, Workload> = {
   'updates whose texts all differ, 1 caller': UNIQUE_UPDATES,
 };
 
+const SQLITE_WORKLOADS = Object.entries(WORKLOADS)
+  .filter(([, { callers }]) => callers === 1)
+  .map(([input, workload]) => onSqlite(input, workload));
+
 async function surveyPair(pair: Pair, filter: string): Promise<Row[]> {
   const { name, tailerPid } = pair;
   const isWanted = (input: string): boolean => `${name} ${input}`.includes(filter);
   const rows: Row[] = [];
-  for (const [input, workload] of Object.entries(WORKLOADS)) {
-    if (!isWanted(input) || (workload.callers > 1 && tailerPid === undefined)) continue;
+  for (const [input, workload] of tailerPid === undefined ? SQLITE_WORKLOADS : Object.entries(WORKLOADS)) {
+    if (!isWanted(input)) continue;
     const { ratios } = await compareRates(pair, workload, ROUND_MS);
     rows.push({ interface: `${name} wrapper`, input, peer: 'the bare driver', ratio: ratios.bare });
   }

@@ -1,6 +1,7 @@
 import { refuseOption } from '../client/definition.js';
 import { isPlainObject } from '../core/keys.js';
 import { parseDuration } from '../core/units.js';
+import type { ParsedQuery } from './analysis/planner.js';
 import type { QueryOptions, SqlCacheOptions } from './types.js';
 
 export interface QuerySettings {
@@ -27,6 +28,11 @@ export function parseSqlOptions(options: SqlCacheOptions, owner: string, ownName
   }
   if (typeof onWarning !== 'function') refuseOption(owner, 'onWarning must be a function', onWarning);
   return { ...querySettingsOf(options, owner), functions, warn: onWarning };
+}
+
+/** A comment in the text outranks the handle's setting. */
+export function whyOff(query: ParsedQuery, settings: QuerySettings): string | undefined {
+  return (query.enabled ?? settings.enabled) ? undefined : 'caching is turned off for it';
 }
 
 export function isTextList(list: unknown): list is string[] {

@@ -15,6 +15,8 @@ import { type Site, withChecks } from './support/site.js';
 const folder = mkdtempSync(join(tmpdir(), 'memlease-sqlite-'));
 const cache = createCache();
 const builtIn = process.getBuiltinModule('node:sqlite');
+/** Most tests read by primary key, which is otherwise left to the database. */
+const ALWAYS = ' /* memlease:on */';
 
 async function rows(database, sql, values = []) {
   const statement = database.prepare(sql);
@@ -42,8 +44,8 @@ describe('SQLite', () => {
       rows,
       connect: () => ({ prepare: (sql) => plain.prepare(sql), release() {} }),
       outside: (sql, values) => rows(plain, sql, values),
-      read: (sql, values) => rows(db, sql, values),
-      explain: db.explain,
+      read: (sql, values) => rows(db, sql + ALWAYS, values),
+      explain: (sql, values) => db.explain(sql + ALWAYS, values),
     });
   });
   afterAll(async () => {
@@ -60,11 +62,11 @@ describe('SQLite', () => {
     it("sees another connection's commit at the very next read", async () => {
       await site.warm('SELECT score FROM authors WHERE id = 1');
       site.plain.exec('UPDATE authors SET score = 5 WHERE id = 1');
-      expect(site.db.prepare('SELECT score FROM authors WHERE id = 1').all()).toEqual([{ score: 5 }]);
+      expect(site.db.prepare(`SELECT score FROM authors WHERE id = 1${ALWAYS}`).all()).toEqual([{ score: 5 }]);
     });
 
     it('neither reads nor fills inside a transaction', async () => {
-      const read = site.db.prepare('SELECT score FROM authors WHERE id = 2').pluck();
+      const read = site.db.prepare(`SELECT score FROM authors WHERE id = 2${ALWAYS}`).pluck();
       expect(read.all()).toEqual([0]);
       site.db.exec('BEGIN; UPDATE authors SET score = 9 WHERE id = 2');
       expect(read.all()).toEqual([9]);
@@ -84,6 +86,35 @@ describe('SQLite', () => {
       );
       await site.change('CREATE UNIQUE INDEX seat_notes ON seats (upper(note))');
       await site.expectFollows('SELECT * FROM seats WHERE id = 3', "REPLACE INTO seats VALUES (5, 'e', 'Z')");
+    });
+
+    it.each(['ID', 'rowid', '"_ROWID_"', 'oid'])('sees a key that is set under the name %s', async (name) => {
+      await site.change(
+        'CREATE TABLE IF NOT EXISTS moved (id INTEGER PRIMARY KEY, tag INTEGER UNIQUE REFERENCES authors)',
+      );
+      await site.change('DELETE FROM moved', 'INSERT INTO moved VALUES (1, 1), (2, 2)');
+      await site.expectFollows('SELECT * FROM moved WHERE id = 3', `UPDATE moved SET ${name} = 3 WHERE tag = 1`);
+      await site.expectFollows(
+        'SELECT * FROM moved WHERE tag = 2',
+        `UPDATE OR REPLACE moved SET ${name} = 2 WHERE tag = 1`,
+      );
+      await site.expectFollows(
+        'SELECT * FROM moved WHERE tag = 2',
+        'INSERT INTO moved VALUES (2, 1) ON CONFLICT DO UPDATE SET (tag) = (2)',
+      );
+    });
+
+    it('leaves a lookup by a whole primary key to the database', async () => {
+      await site.change('CREATE TABLE pairs (a INTEGER, b INTEGER, PRIMARY KEY (a, b))');
+      const isCached = (where) => {
+        const read = site.db.prepare(`SELECT * FROM pairs WHERE ${where}`);
+        const { hits } = site.db.cacheStatus();
+        expect(read.all()).toEqual(read.all());
+        return site.db.cacheStatus().hits > hits;
+      };
+      const others = ['a = 1', 'a = 1 AND b IN (1, 2)', 'a = 1 OR b = 2', 'a = 1 AND b = 2 AND EXISTS (SELECT 1)'];
+      expect(['a = 1 AND b = 2', ...others].filter(isCached)).toEqual(others);
+      expect((await site.db.explain('SELECT * FROM posts WHERE id = ?', [10])).reason).toMatch(/primary key/);
     });
 
     it('lets USING reach a table before a comma', async () => {
@@ -133,7 +164,7 @@ describe('SQLite', () => {
         PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'NOCASE', 'theirs')`);
       maker.close();
       const db = await cachedDatabase(open('collated.db'), cache, { ttl: '1m' });
-      const read = db.prepare('SELECT n FROM t WHERE id = 1').pluck();
+      const read = db.prepare(`SELECT n FROM t WHERE id = 1${ALWAYS}`).pluck();
       expect([read.all(), read.all(), db.cacheStatus().hits]).toEqual([[0], [0], 1]);
       db.exec('UPDATE t SET n = 1');
       expect(read.all()).toEqual([1]);
@@ -157,7 +188,7 @@ describe('SQLite', () => {
     });
 
     it("keeps the driver's forms apart, and gives each caller a copy", () => {
-      const sql = "SELECT id, x'01' AS bytes FROM authors WHERE id = :id";
+      const sql = `SELECT id, x'01' AS bytes FROM authors WHERE id = :id${ALWAYS}`;
       const forms = [
         (statement) => statement,
         (statement) => statement.raw(),

@@ -1,6 +1,6 @@
 import { awaitCatchUp } from '../catch-up.js';
 import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
-import { parseQueryOptions } from '../options.js';
+import { parseQueryOptions, whyOff } from '../options.js';
 import type { CachedPoolMethods } from '../types.js';
 import type { Request } from './driver.js';
 import type { QueryCache, View } from './query-cache.js';
@@ -33,8 +33,8 @@ export function poolMethods<Connection>(
       if (!session) return explanationOf(undefined, [], feed.problem() ?? 'the connection is in a transaction');
       const query = planner.parse(request.text);
       const plan = planner.plan(query, session);
-      const isOff = (query.enabled ?? view.enabled) ? undefined : 'caching is turned off for it';
-      const reason = plan.refusal ?? request.refusal ?? isOff ?? feed.problem() ?? core.refusal(plan, session);
+      const reason =
+        plan.refusal ?? request.refusal ?? whyOff(query, view) ?? feed.problem() ?? core.refusal(plan, session);
       return explanationOf(plan, request.values, reason);
     },
 

@@ -5,7 +5,7 @@ import type { Plan } from '../analysis/plan.js';
 import { type ParsedQuery, Planner } from '../analysis/planner.js';
 import type { Parse } from '../analysis/syntax.js';
 import { digest } from '../bulletin.js';
-import { parseSqlOptions, type QuerySettings, type SqlSettings } from '../options.js';
+import { parseSqlOptions, type QuerySettings, type SqlSettings, whyOff } from '../options.js';
 import { heartbeatTag } from '../tags.js';
 import type { CachedPoolOptions } from '../types.js';
 import { Connections, type Session } from './connections.js';
@@ -83,7 +83,7 @@ export class QueryCache<Connection> {
       return request.direct(held);
     }
     const isBusy = held !== undefined && (!this.driver.isIdle(held) || this.connections.isWaiting(held));
-    const isOff = !view.context && (!(query.enabled ?? view.enabled) || isInLoader());
+    const isOff = !view.context && (whyOff(query, view) || isInLoader());
     if (isBusy || isOff || request.refusal || this.feed.problem()) return this.#bypass(request, view, held);
     if (held) return this.#runOn(held, request, query, view);
     const session = view.context ? undefined : this.connections.usualSession();

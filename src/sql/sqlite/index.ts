@@ -15,8 +15,9 @@ import type { SqliteDatabase } from './handle.js';
 import { SqliteLog } from './log.js';
 import { SqliteQueryCache } from './query-cache.js';
 import { LocalResults } from './results.js';
-import { LOG, removalStatements } from './schema.js';
+import { removalStatements } from './schema.js';
 import { connectionMembers } from './statements.js';
+import { LOG } from './table.js';
 
 export type * from '../types.js';
 export type { SqliteDatabase };
@@ -82,8 +83,8 @@ export async function cachedDatabase<Database extends SqliteDatabase>(
       async explain(sql, values = []) {
         const query = planner.parse(sql);
         const plan = core.plan(query);
-        const isOff = (query.enabled ?? view.enabled) ? undefined : 'caching is turned off for it';
-        return explanationOf(plan, values, plan ? (plan.refusal ?? isOff) : 'the connection is in a transaction');
+        const reason = plan ? (plan.refusal ?? core.whyDirect(query, view)) : 'the connection is in a transaction';
+        return explanationOf(plan, values, reason);
       },
 
       caughtUp: (timeout = '10s') =>

@@ -4,7 +4,8 @@ import type { Namespace } from '../analysis/planner.js';
 import { Catalog, foldCase } from '../catalog.js';
 import { Changes } from '../changes.js';
 import { numberQuery, quoteText, type Row, type SqliteDatabase } from './handle.js';
-import { CHOSEN, LOG, readSchema } from './schema.js';
+import { CHOSEN, readSchema } from './schema.js';
+import { LOG } from './table.js';
 
 const REPAIR_RETRY_MS = 1000;
 

@@ -2,7 +2,9 @@ import { isPlainObject } from '../../core/keys.js';
 import type { Values } from '../analysis/cover.js';
 import type { Plan } from '../analysis/plan.js';
 import type { Namespace, ParsedQuery, Planner } from '../analysis/planner.js';
-import type { QuerySettings } from '../options.js';
+import type { Statement } from '../analysis/syntax.js';
+import type { Column } from '../catalog.js';
+import { type QuerySettings, whyOff } from '../options.js';
 import { valueKey } from '../value-key.js';
 import { inTransaction, type SqliteDatabase } from './handle.js';
 import type { Cursor, SqliteLog } from './log.js';
@@ -30,13 +32,11 @@ export class SqliteQueryCache {
    * A change that lands after the log is drained is in the log at the next read, so a fill cannot stay stale.
    */
   read(query: ParsedQuery, shape: string, args: unknown[], settings: QuerySettings, direct: () => unknown): unknown {
+    if (this.whyDirect(query, settings)) return this.#bypass(direct);
     const values = valuesOf(args);
     const suffix = valueKey(Array.isArray(values) ? values : Object.entries(values).flat());
-    const plan = suffix !== undefined && (query.enabled ?? settings.enabled) ? this.plan(query) : undefined;
-    if (!plan || plan.refusal) {
-      this.counts.bypasses++;
-      return direct();
-    }
+    const plan = suffix === undefined ? undefined : this.plan(query);
+    if (!plan || plan.refusal) return this.#bypass(direct);
     const key = `${query.serial} ${shape} ${Array.isArray(values) ? '' : 'named'}${suffix}`;
     const hit = this.#results.get(key);
     this.counts[hit ? 'hits' : 'misses']++;
@@ -44,6 +44,13 @@ export class SqliteQueryCache {
     const value = direct();
     this.#results.set(key, value, plan.tags(values), settings.ttlMs);
     return value;
+  }
+
+  /** Why a query is not worth a look at the log. The catalogue may be old here, which costs only speed. */
+  whyDirect(query: ParsedQuery, settings: QuerySettings): string | undefined {
+    if (query.enabled !== undefined || !settings.enabled) return whyOff(query, settings);
+    const isLookup = isKeyLookup(query.statement, this.#planner.plan(query, this.#log.namespace));
+    return isLookup ? 'a lookup by primary key is faster than a hit' : undefined;
   }
 
   /** Undefined inside a transaction, or when the log cannot be read. */
@@ -72,6 +79,22 @@ export class SqliteQueryCache {
   clear(): void {
     this.#results.clear();
   }
+
+  #bypass(direct: () => unknown): unknown {
+    this.counts.bypasses++;
+    return direct();
+  }
+}
+
+/** Whether it reads one row of one table, by the whole of its primary key. */
+function isKeyLookup({ query }: Statement, { reads }: Plan): boolean {
+  if (reads.length !== 1 || query.from.length !== 1 || query.ctes.length + query.subqueries.length > 0) return false;
+  const [{ relation, cover }] = reads;
+  if (query.from[0].type !== 'table' || !cover || !('oneOf' in cover)) return false;
+  const isFixed = (column: Column): boolean =>
+    cover.oneOf.some((choice) => 'column' in choice && choice.column === column && choice.operands.length === 1);
+  const key = relation.columns.filter(({ primary }) => primary);
+  return key.length > 0 && key.every(isFixed);
 }
 
 /** Drivers take values one by one, in one array, or by name in one object. */

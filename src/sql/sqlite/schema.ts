@@ -1,9 +1,8 @@
-import { type CatalogData, type Column, foldCase, type Relation } from '../catalog.js';
+import { type CatalogData, foldCase, type Relation } from '../catalog.js';
 import { checkFormat, FORMAT_MARK } from '../format.js';
-import type { ValueKind } from '../values.js';
-import { quoteName, quoteText, type Row, type SqliteDatabase } from './handle.js';
+import { quoteName, type Row, type SqliteDatabase } from './handle.js';
+import { LOG, Table } from './table.js';
 
-export const LOG = 'memlease_log';
 export const CHOSEN = 'memlease_columns';
 /** The log keeps this many changes, and named keys for twenty times as long. A reader further behind starts afresh. */
 const LOG_LENGTH = 50_000;
@@ -28,8 +27,6 @@ const TRIM = `CREATE TRIGGER "memlease_trim" AFTER INSERT ON ${LOG} WHEN NEW.id 
 /** An emptied log would count from 1 again, and a reader would take new entries for ones that it has seen. */
 const KEEP_NEWEST = `CREATE TRIGGER "memlease_keep_newest" BEFORE DELETE ON ${LOG}
   WHEN OLD.id = (SELECT max(id) FROM ${LOG}) BEGIN SELECT RAISE(IGNORE); END`;
-
-const BUILT_IN_COLLATIONS = ['binary', 'rtrim', 'nocase'];
 
 export interface Schema {
   catalog: CatalogData;
@@ -110,97 +107,4 @@ function whyUntracked(table: Row, kind: string, triggers: Row[]): string | undef
   return triggers.some((trigger) => isOwn(trigger) && stopsEarly(trigger))
     ? 'has a trigger that uses RAISE(IGNORE) or RAISE(FAIL)'
     : undefined;
-}
-
-/** One table's tagged columns, and the triggers that log their values. */
-class Table {
-  readonly columns: Column[];
-  readonly #all: (sql: string) => Row[];
-  readonly #name: string;
-  readonly #fields: Row[];
-
-  constructor(all: (sql: string) => Row[], { name, sql }: Row, chosen: Row[]) {
-    this.#all = all;
-    this.#name = name;
-    this.#fields = all(`PRAGMA main.table_xinfo(${quoteName(name)})`);
-    const keys = all(`PRAGMA main.foreign_key_list(${quoteName(name)})`).map((key) => foldCase(key.from));
-    keys.push(...chosen.filter(({ relation }) => relation === foldCase(name)).map(({ field }) => field));
-    // No pragma gives a column's collation.
-    const collations = [...sql.matchAll(/\bCOLLATE\b\W*(\w*)/gi)].map((match) => foldCase(match[1]));
-    const isBuiltIn = collations.every((collation) => BUILT_IN_COLLATIONS.includes(collation));
-    const textKind = isBuiltIn ? (collations.includes('nocase') ? 'folded' : 'text') : undefined;
-    this.columns = this.#fields.map((field) => {
-      const kind = Number(field.hidden) === 0 ? kindOf(field.type, textKind) : undefined;
-      const primary = field.pk > 0;
-      return {
-        name: foldCase(field.name),
-        kind,
-        primary,
-        tagged: !!kind && (primary || keys.includes(foldCase(field.name))),
-      };
-    });
-  }
-
-  triggers(hasRowid: boolean): string[] {
-    const table = quoteName(this.#name);
-    const log = `INSERT INTO ${LOG} (relation, content) SELECT ${quoteText(this.#name)},`;
-    // REPLACE deletes the rows in its way without running delete triggers, so they are logged beforehand.
-    const displaced = this.#conflicts(hasRowid).map((test) =>
-      test ? `${log} ${this.#image('t')} FROM ${table} AS t WHERE ${test};` : `${log} NULL;`,
-    );
-    const bodies = {
-      'AFTER INSERT': `${log} ${this.#image('NEW')};`,
-      'AFTER UPDATE': `${log} ${this.#image('OLD')}; ${log} ${this.#image('NEW')};`,
-      'AFTER DELETE': `${log} ${this.#image('OLD')};`,
-      'BEFORE INSERT': displaced.join(' '),
-      'BEFORE UPDATE': displaced.join(' '),
-    };
-    return Object.entries(bodies).map(([event, body]) => {
-      const name = quoteName(`memlease_${event.toLowerCase().replace(' ', '_')}_${this.#name}`);
-      return `CREATE TRIGGER ${name} ${event} ON ${table} BEGIN ${body} END`;
-    });
-  }
-
-  /** JSON cannot hold a blob, and an error here would fail the application's write. */
-  #image(row: string): string {
-    const pairs = this.columns
-      .filter(({ tagged }) => tagged)
-      .map(({ name }) => {
-        const value = `${row}.${quoteName(name)}`;
-        return `${quoteText(name)}, CASE WHEN typeof(${value}) IN ('blob', 'real') THEN 0.5 ELSE ${value} END`;
-      });
-    return pairs.length > 60 ? 'NULL' : `json_object(${pairs.join(', ')})`;
-  }
-
-  /** For each uniqueness rule, how to find the row that the new one would displace, if that can be said cheaply. */
-  #conflicts(hasRowid: boolean): (string | undefined)[] {
-    const indexes = this.#all(`PRAGMA main.index_list(${quoteName(this.#name)})`).filter(
-      (index) => Number(index.unique) === 1,
-    );
-    const rowid = ['rowid', '_rowid_', 'oid'].find((alias) => !this.columns.some(({ name }) => name === alias));
-    const tests = indexes.map((index) => {
-      const keys = this.#all(`PRAGMA main.index_xinfo(${quoteName(index.name)})`).filter(
-        ({ key }) => Number(key) === 1,
-      );
-      const parts = keys.map((key) => this.#sameAsNew(key));
-      return Number(index.partial) === 1 || parts.includes(undefined) ? undefined : parts.join(' AND ');
-    });
-    return hasRowid ? [rowid && `t.${rowid} = NEW.${rowid}`, ...tests] : tests;
-  }
-
-  #sameAsNew({ name, coll }: Row): string | undefined {
-    const field = this.#fields.find((candidate) => candidate.name === name);
-    // A trigger that named any other collation would fail every update by a writer that lacks it.
-    if (!field || Number(field.hidden) !== 0 || !BUILT_IN_COLLATIONS.includes(foldCase(coll))) return undefined;
-    const column = quoteName(name);
-    // REPLACE turns a NULL that is not allowed into the default.
-    const isDefaulted = Number(field.notnull) === 1 && /^(-?\d+|'[^']*')$/.test(field.dflt_value ?? '');
-    return `t.${column} = ${isDefaulted ? `coalesce(NEW.${column}, ${field.dflt_value})` : `NEW.${column}`} COLLATE ${quoteName(coll)}`;
-  }
-}
-
-/** By SQLite's rules of affinity. */
-function kindOf(type: string, textKind: ValueKind | undefined): ValueKind | undefined {
-  if (/int/i.test(type)) return 'integer';
-  return /char|clob|text/i.test(type) ? textKind : undefined;
 }
