@@ -40,6 +40,8 @@ export interface TailStatus {
 interface Batch {
   changes: Changes;
   ids: (string | number)[];
+  /** Those that are not heartbeats. */
+  commits: number;
   position: bigint;
   heartbeat?: number;
   replicated?: number;
@@ -103,7 +105,7 @@ export class Run implements Sink {
     if (id !== undefined) batch.ids.push(id);
     if (!changes || position <= this.#deliveredBefore) return;
     batch.changes.absorb(changes);
-    if ((heartbeat ?? replicated) === undefined) this.#status.commits++;
+    if ((heartbeat ?? replicated) === undefined) batch.commits++;
     const { tags, addresses } = batch.changes.named;
     if (batch.ids.length + tags.length + addresses.length > MAX_BACKLOG) this.#log.setPaused(true);
   }
@@ -151,7 +153,7 @@ export class Run implements Sink {
   }
 
   #openBatch(): Batch {
-    this.#batch ??= { changes: this.begin(), ids: [], position: this.#position };
+    this.#batch ??= { changes: this.begin(), ids: [], commits: 0, position: this.#position };
     this.#wake();
     return this.#batch;
   }
@@ -168,7 +170,7 @@ export class Run implements Sink {
     }
   }
 
-  async #deliver({ changes, ids, position, heartbeat, replicated }: Batch): Promise<void> {
+  async #deliver({ changes, ids, commits, position, heartbeat, replicated }: Batch): Promise<void> {
     // The log gives out a commit before other connections see it. Were its tags dropped now, a reader could take new
     // tokens, read the old row and store it for good.
     if (ids.length > 0) await this.#until('waiting for visibility', () => this.#log.isVisible(ids, position));
@@ -179,7 +181,7 @@ export class Run implements Sink {
     this.#status.state = 'waiting for the cache';
     const tags = await invalidate(this.#cache, changes, (message) => this.#logger.warn(message));
     this.#ended.signal.throwIfAborted();
-    this.#count(changes, tags);
+    this.#count(changes, commits, tags);
     if (heartbeat !== undefined) this.#gap = false;
     if (this.#gap) return;
     await this.#publish(position, heartbeat);
@@ -211,8 +213,9 @@ export class Run implements Sink {
     this.#status.heartbeatAt = heartbeat;
   }
 
-  #count(changes: Changes, tags: number): void {
+  #count(changes: Changes, commits: number, tags: number): void {
     this.#status.batches++;
+    this.#status.commits += commits;
     this.#status.rows += changes.rowCount;
     this.#status.tags += tags;
     if (changes.everything || changes.schema) this.#status.flushes++;

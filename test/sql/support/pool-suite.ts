@@ -33,15 +33,6 @@ const GATES = {
   ],
 };
 
-/** Runs the command to its end. */
-export async function memlease(...args: string[]) {
-  const child = spawn(process.execPath, [CLI, ...args]);
-  let output = '';
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
-  const [code] = await once(child, 'close');
-  return { code, output };
-}
-
 /** What holds on the databases that have a pool and a tailer. */
 export function poolSuite(siteOf) {
   describe('pools', () => {

@@ -1,8 +1,8 @@
 import { beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { isInSnapshot } from '../../../src/sql/postgres/log.js';
 import { setUp } from '../../../src/sql/postgres/setup.js';
+import { memlease } from '../../support/cli.js';
 import { eventually } from '../../support/processes.js';
-import { memlease } from './pool-suite.js';
 import { SAMPLE_ROWS } from './schema.js';
 import { type Site, startTail } from './site.js';
 
@@ -157,10 +157,12 @@ export function postgresLogSuite(siteOf) {
     it('stops with the exact fix', async () => {
       expect(await refusalOf(site.url.replace('postgres@', 'mallory@'))).toMatch('ALTER ROLE "mallory" REPLICATION;');
       expect(await refusalOf(site.server.urlOf('missing'))).toMatch('correct the name');
-      expect(await memlease('tail', '--database', site.server.urlOf(), '--cache', 'memcached://127.0.0.1:1')).toEqual({
-        code: 1,
-        output: expect.stringMatching(/memlease: the database is not set up. Fix: .* --setup/),
-      });
+      expect(await memlease(['tail', '--database', site.server.urlOf(), '--cache', 'memcached://127.0.0.1:1'])).toEqual(
+        {
+          code: 1,
+          output: expect.stringMatching(/memlease: the database is not set up. Fix: .* --setup/),
+        },
+      );
       await site.restartTail(async () => {
         await configure('synchronous_standby_names', '*');
         expect(await refusalOf()).toMatch(/synchronous standby. Fix: list the real standbys/);
@@ -178,7 +180,7 @@ export function postgresLogSuite(siteOf) {
         ask(`SELECT (SELECT string_agg(relreplident::text, '' ORDER BY relname) FROM pg_class WHERE oid >= 16384) AS identities,
         (SELECT count(*) FROM pg_publication) AS publications, (SELECT count(*) FROM pg_event_trigger) AS triggers, (SELECT count(*) ${SLOT}) AS slots`);
       const before = await state();
-      const { output } = await memlease('tail', '--database', url, '--setup', '--dry-run');
+      const { output } = await memlease(['tail', '--database', url, '--setup', '--dry-run']);
       expect(output).toMatch(`CALL memlease.publish('public."it''s ""odd"""');`);
       expect(output).toMatch('public.listed will not be cached');
       expect(await state()).toEqual(before);
