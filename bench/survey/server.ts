@@ -1,47 +1,16 @@
 import { availableParallelism } from 'node:os';
 import type { RunningServer } from '../../test/support/processes.js';
 import { startMemcached, startMemlease, startMemleaseResp, startValkey } from '../../test/support/servers.js';
-import { applyLoad, type DataSet, type Dialect, fill, keysPerCpuSecond, type Shape } from '../server/load.js';
+import { applyLoad, type Dialect, fill, keysPerCpuSecond } from '../server/load.js';
 import { compare } from '../support/compare.js';
 import { pinToCores } from '../support/cpu.js';
+import { GROUPS, type Group } from './inputs.js';
 import type { Row } from './row.js';
 
 const ROUND_MS = 200;
 /** The compiler works through each new path first, and its time would be counted. */
 const WARM_UP_MS = 400;
 const OPTIONS = { args: ['-t', '1', '-m', '4096', '-c', '12000'] };
-
-const GET: Shape = { connections: 20, keysPerGet: 1, depth: 1, setShare: 0 };
-const BATCH: Shape = { ...GET, keysPerGet: 40 };
-const SET: Shape = { ...GET, setShare: 1 };
-
-interface Group {
-  name: string;
-  data: DataSet;
-  shapes: Record<string, Shape>;
-}
-
-const GROUPS: Group[] = [
-  {
-    name: '10 B',
-    data: { keys: 300_000, valueBytes: 10 },
-    shapes: { '40-key gets': BATCH, '40 pipelined sets': { ...SET, depth: 40 } },
-  },
-  {
-    name: '400 B',
-    data: { keys: 300_000, valueBytes: 400 },
-    shapes: {
-      'gets on 1 connection': { ...GET, connections: 1 },
-      'gets on 5,000 connections': { ...GET, connections: 5000 },
-      '40-key gets': BATCH,
-      '40-key gets, skewed': { ...BATCH, skewed: true },
-      '40-key misses': { ...BATCH, misses: true },
-    },
-  },
-  { name: '400 B, ten times the keys', data: { keys: 3_000_000, valueBytes: 400 }, shapes: { '40-key gets': BATCH } },
-  { name: '20 KB', data: { keys: 10_000, valueBytes: 20_000 }, shapes: { gets: GET, sets: SET } },
-  { name: '1 MB', data: { keys: 200, valueBytes: 1_000_000 }, shapes: { gets: GET, sets: SET } },
-];
 
 /** A peer is a server that a client of the dialect could be pointed at. */
 interface Pairing {
