@@ -1,7 +1,11 @@
-/**
- * Text that differs whenever the parameters do, in value or in type. Undefined for anything but plain values and
- * lists of them, which a driver may read in ways of its own.
- */
+const PLAIN_TYPES = ['string', 'number', 'bigint', 'boolean'];
+
+/** A driver may read any other value in ways of its own. */
+export function isPlainValue(value: unknown): boolean {
+  return PLAIN_TYPES.includes(typeof value) || value === null || Buffer.isBuffer(value) || value instanceof Date;
+}
+
+/** Text that differs whenever the parameters do, in value or in type. Undefined unless all are plain values. */
 export function valueKey(values: readonly unknown[]): string | undefined {
   let key = '';
   for (const value of values) {

@@ -83,6 +83,11 @@ export type Node = any;
 
 export type Parse = (text: string) => Statement;
 
+/** Spares most writes the work that is done for a read. A text that fails this may still be a write. */
+export function isPlainWrite(text: string): boolean {
+  return /^\s*(insert|update|delete|replace)\b/i.test(text);
+}
+
 export function emptyBlock(): Block {
   return { ctes: [], from: [], where: ANYTHING, subqueries: [] };
 }

@@ -1,6 +1,6 @@
 import type { Connections } from '../reader/connections.js';
 import type { Driver, Probe, SessionFacts } from '../reader/driver.js';
-import { valueKey } from '../value-key.js';
+import { isPlainValue } from '../value-key.js';
 import type { Command, Connection, Pool } from './internals.js';
 import { CLOCK_MS, type Rows, SERVER_IDENTITY, variablesOf, visiblePosition } from './server.js';
 
@@ -151,7 +151,7 @@ function inTransaction({ serverStatus }: Connection): boolean {
 /** The text of a call whose values are plain, and so cannot change what kind of statement it is. */
 function templateOf(first: string | Command, second: unknown): string | undefined {
   const values = (typeof second === 'function' ? undefined : second) ?? (first as Command).values ?? [];
-  if (!Array.isArray(values) || valueKey(values) === undefined) return undefined;
+  if (!Array.isArray(values) || !values.every(isPlainValue)) return undefined;
   return typeof first === 'string' ? first : first.sql;
 }
 

@@ -18,6 +18,7 @@ export interface Command extends EventEmitter {
   options: unknown;
   onResult?: unknown;
   next: unknown;
+  _rowParser: unknown;
   resultsetHeader: unknown;
   execute(packet: Packet | undefined, connection: unknown): boolean;
 }
@@ -35,6 +36,8 @@ export type Pool = mysql.Pool & { _closed: boolean; config: { connectionConfig: 
 export type Reply = [rows: unknown, fields: unknown];
 
 const LENGTH_BYTES = 4;
+const FIRST_RECORDING_BYTES = 1024;
+const NO_PARSER = { next: ignore };
 const loadFromDriver = createRequire(createRequire(import.meta.url).resolve('mysql2'));
 const Packet = loadFromDriver('./lib/packets/packet.js');
 const ConnectionConfig = loadFromDriver('./lib/connection_config.js');
@@ -45,20 +48,23 @@ const COMMANDS = {
 
 export type Method = keyof typeof COMMANDS;
 
-/** Copies the packets that `command` receives. The function returned gives them, each after its length. */
+/** Copies the packets that `command` receives, and leaves its rows unparsed. The result has each after its length. */
 export function record(command: Command): () => Buffer {
-  const parts: Buffer[] = [];
+  let recording = Buffer.allocUnsafe(FIRST_RECORDING_BYTES);
+  let length = 0;
   const execute = command.execute;
   command.execute = (packet, connection) => {
     if (packet) {
-      const part = Buffer.allocUnsafe(LENGTH_BYTES + packet.end - packet.offset);
-      part.writeUInt32LE(part.length);
-      packet.buffer.copy(part, LENGTH_BYTES, packet.offset, packet.end);
-      parts.push(part);
+      const size = LENGTH_BYTES + packet.end - packet.offset;
+      if (length + size > recording.length) recording = Buffer.concat([recording], 2 * (length + size));
+      recording.writeUInt32LE(size, length);
+      packet.buffer.copy(recording, length + LENGTH_BYTES, packet.offset, packet.end);
+      length += size;
     }
+    command._rowParser = NO_PARSER;
     return execute.call(command, packet, connection);
   };
-  return () => Buffer.concat(parts);
+  return () => recording.subarray(0, length);
 }
 
 /** Feeds recorded packets to a new command, which takes only settings from `connection`. */

@@ -1,4 +1,5 @@
 import type mysql from 'mysql2';
+import { isPlainWrite } from '../analysis/syntax.js';
 import type { Request } from '../reader/driver.js';
 import type { QueryCache } from '../reader/query-cache.js';
 import { snapshot, valueKey } from '../value-key.js';
@@ -29,7 +30,7 @@ export class MysqlRequest implements Request<Connection, Reply> {
       | undefined;
     const formatter = core.connections.sample;
     if (typeof given?.sql !== 'string' || 'execute' in given || 'attributes' in given) return undefined;
-    if (!formatter || formatter.config.queryFormat) return undefined;
+    if (isPlainWrite(given.sql) || !formatter || formatter.config.queryFormat) return undefined;
     const values =
       (method === 'execute' ? (given.values ?? second) : second === undefined ? given.values : second) ?? [];
     const key = Array.isArray(values) ? valueKey(values) : undefined;
@@ -77,10 +78,8 @@ export class MysqlRequest implements Request<Connection, Reply> {
 
   fetch(connection: Connection): Promise<Buffer> {
     return new Promise((resolve, reject) => {
-      // The rows are parsed later, so the application's `typeCast` must not see them now.
-      const options = { ...this.#options, typeCast: () => null };
       const done: Done = (error) => (error ? reject(error) : resolve(recording()));
-      const recording = record((connection as unknown as Target)[this.#method](options, done));
+      const recording = record((connection as unknown as Target)[this.#method]({ ...this.#options }, done));
     });
   }
 

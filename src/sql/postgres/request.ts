@@ -2,7 +2,7 @@ import pg from 'pg';
 // @ts-expect-error: the driver exports this file, without types
 import utilities from 'pg/lib/utils.js';
 import { isPlainObject } from '../../core/keys.js';
-import { RELATIVE_TIME } from '../analysis/syntax.js';
+import { isPlainWrite, RELATIVE_TIME } from '../analysis/syntax.js';
 import type { Request } from '../reader/driver.js';
 import { snapshot, valueKey } from '../value-key.js';
 import { AS_TEXT, type PostgresDriver } from './driver.js';
@@ -36,10 +36,11 @@ export class PostgresRequest implements Request<pg.PoolClient, pg.QueryResult> {
   readonly #config: Config;
   readonly #prepared: unknown[];
 
-  /** Undefined for a call that is left to the driver: a cursor, a binary result, or one that it will refuse. */
+  /** Undefined for a call that is left to the driver: a write, a cursor, a binary result, or one that it will refuse. */
   static of(pool: pg.Pool, driver: PostgresDriver, first: unknown, second: unknown): PostgresRequest | undefined {
     const config = (typeof first === 'string' ? { text: first } : first) as Config | undefined;
     if (typeof config?.text !== 'string' || config.submit || config.rows || config.portal) return undefined;
+    if (isPlainWrite(config.text)) return undefined;
     // A query builder's object may keep its fields on its prototype, where a copy would lose them.
     if (!isPlainObject(config)) return PostgresRequest.of(pool, driver, flattened(config), second);
     const values = second || config.values || [];

@@ -1,3 +1,4 @@
+import { isPlainWrite } from '../analysis/syntax.js';
 import { awaitCatchUp } from '../catch-up.js';
 import { explanationOf, namedMessage, planOfRows } from '../dependencies.js';
 import { parseQueryOptions, whyOff } from '../options.js';
@@ -29,7 +30,8 @@ export function poolMethods<Connection>(
     async explain(sql, values) {
       const session = await core.anySession();
       const request = dialect.describe(sql, values);
-      if (!request) return explanationOf(undefined, [], 'its parameters are not plain values');
+      const whyLeft = isPlainWrite(sql) ? 'it is not a plain SELECT' : 'its parameters are not plain values';
+      if (!request) return explanationOf(undefined, [], whyLeft);
       if (!session) return explanationOf(undefined, [], feed.problem() ?? 'the connection is in a transaction');
       const query = planner.parse(request.text);
       const plan = planner.plan(query, session);

@@ -1,4 +1,5 @@
 import type { ParsedQuery, Planner } from '../analysis/planner.js';
+import { isPlainWrite } from '../analysis/syntax.js';
 import type { QuerySettings } from '../options.js';
 import { overlay } from '../overlay.js';
 import type { SqliteDatabase } from './handle.js';
@@ -39,9 +40,7 @@ export function connectionMembers(database: SqliteDatabase, parts: Parts): objec
   const prepare = (sql: unknown, ...rest: unknown[]): unknown => {
     const statement = target.prepare(sql, ...rest) as Methods;
     // Writes reach the cache through the log, so they need not be parsed.
-    const query = /^\s*(insert|update|delete|replace)\b/i.test(sql as string)
-      ? undefined
-      : planner.parse(sql as string);
+    const query = isPlainWrite(sql as string) ? undefined : planner.parse(sql as string);
     if (query?.statement.kind === 'select' && rest.length === 0)
       return cachedStatement(statement, query, defaultModes.get(database) ?? '', parts);
     if (!/\bpragma\b/i.test(sql as string)) return statement;

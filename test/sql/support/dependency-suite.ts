@@ -97,6 +97,7 @@ export function dependencySuite(siteOf) {
         expect(await site.read('SELECT score FROM posts WHERE id = 10')).toEqual([{ score }]);
         await site.db.caughtUp();
       }
+      expect((await site.explain('DELETE FROM authors')).reason).toBe('it is not a plain SELECT');
       await site.warm('SELECT id FROM comments WHERE post_id = 10');
       await site.read('DELETE FROM authors WHERE id = 1');
       expect(await site.read('SELECT id FROM comments WHERE post_id = 10')).toEqual([]);

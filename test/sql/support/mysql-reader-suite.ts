@@ -48,6 +48,19 @@ export function mysqlReaderSuite(siteOf) {
       expect(site.db.cacheStatus().hits).toBe(hits + variants.length - 1);
     });
 
+    it.each(['query', 'execute'])(
+      "gives a long result of %s whole, and each value to a caller's typeCast once",
+      async (method) => {
+        let casts = 0;
+        const typeCast = (_field, next) => ++casts && next();
+        const sql = 'SELECT REPEAT(a.slug, 700 * b.id) AS text FROM posts a, posts b ORDER BY a.id, b.id';
+        const [truth] = await site.plain[method](sql);
+        for (const round of [1, 2]) {
+          expect([(await site.db[method]({ sql, typeCast }))[0], casts]).toEqual([truth, 16 * round]);
+        }
+      },
+    );
+
     it('follows lists, names and question marks in strings', async () => {
       await site.expectFollows('SELECT score FROM posts WHERE id IN (?)', 'UPDATE posts SET score = 1 WHERE id = 11', [
         [10, 11],
