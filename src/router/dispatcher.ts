@@ -3,10 +3,10 @@ import type { Region } from '../core/region.js';
 import { EPOCH_KEY } from '../core/token.js';
 import { type Fleet, type Invalidation, outcomeOf } from '../routing/fleet.js';
 import type { Server } from '../routing/server.js';
-import type { Topology } from '../routing/topology.js';
 import type { Backend } from './backend.js';
 import type { Backends } from './backends.js';
 import { Placer } from './placer.js';
+import type { RoutedTopology } from './routed-topology.js';
 import { type Remover, Target } from './target.js';
 
 /** A queue of the longest memcached keys collapses into a flush a little past this. */
@@ -28,9 +28,9 @@ export class Dispatcher {
     this.#placer = placer;
   }
 
-  static async open(topology: Topology, backends: Backends, findsTagsAnywhere: boolean): Promise<Dispatcher> {
+  static async open(topology: RoutedTopology, backends: Backends): Promise<Dispatcher> {
     const { fleet, byServer } = await backends.open(topology);
-    return new Dispatcher(fleet, byServer, backends, new Placer(topology, fleet.pools, findsTagsAnywhere));
+    return new Dispatcher(fleet, byServer, backends, new Placer(topology, fleet.pools, topology.kind === 'redis'));
   }
 
   get servers(): Server[] {

@@ -48,13 +48,13 @@ export class Router implements ConnectionHost, Front {
 
   private constructor(
     settings: RouterSettings,
-    { spool, gate }: Surroundings,
+    { dialect, spool, gate }: Surroundings,
     backends: Backends,
     dispatcher: Dispatcher,
   ) {
     this.version = settings.version;
     this.dispatcher = dispatcher;
-    this.#dialect = dialectOf(settings.topology);
+    this.#dialect = dialect;
     this.#topology = settings.topology;
     this.#spool = spool;
     this.#gate = gate;
@@ -67,9 +67,10 @@ export class Router implements ConnectionHost, Front {
     const { handle } = await bindPort(host, port);
     const spool = await Spool.open(spoolFolder);
     const past = await PastLayouts.open(spoolFolder);
-    const surroundings = { dialect: dialectOf(topology), spool, past, gate: new Gate(), log, meter };
+    const dialect = topology.kind === 'redis' ? redisDialect : memcachedDialect;
+    const surroundings = { dialect, spool, past, gate: new Gate(), log, meter };
     const backends = new Backends(surroundings);
-    const router = new Router(settings, surroundings, backends, await openDispatcher(topology, backends));
+    const router = new Router(settings, surroundings, backends, await Dispatcher.open(topology, backends));
     await Listener.open(handle, router.#input.bytes, (socket, descriptor) => router.#accept(socket, descriptor)).catch(
       (error) => {
         throw listenError(host, port, error.code);
@@ -82,9 +83,9 @@ export class Router implements ConnectionHost, Front {
   reload(topology: RoutedTopology): Promise<void> {
     return this.#change(async () => {
       try {
-        this.dispatcher = await openDispatcher(topology, this.#backends);
+        this.dispatcher = await Dispatcher.open(topology, this.#backends);
       } catch (error) {
-        this.dispatcher = await openDispatcher(this.#topology, this.#backends);
+        this.dispatcher = await Dispatcher.open(this.#topology, this.#backends);
         throw error;
       }
       this.#topology = topology;
@@ -148,12 +149,4 @@ export class Router implements ConnectionHost, Front {
     socket.on('close', () => this.#sockets.delete(socket));
     return (length) => connection.receive(this.#input, length);
   }
-}
-
-function dialectOf({ kind }: RoutedTopology): Dialect {
-  return kind === 'redis' ? redisDialect : memcachedDialect;
-}
-
-function openDispatcher(topology: RoutedTopology, backends: Backends): Promise<Dispatcher> {
-  return Dispatcher.open(topology, backends, topology.kind === 'redis');
 }

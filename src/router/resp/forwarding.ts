@@ -10,13 +10,10 @@ import { Slice } from '../slice.js';
 import { type Conclusion, Effect, isTokenKey, type Target } from '../target.js';
 import { writeBulk, writeRequest } from './batch.js';
 import { hasCondition, type RoutedCommand, type SplitCommand } from './commands.js';
+import { errorLine, OK } from './local.js';
 
-const OK = Slice.of('+OK\r\n');
+const ALL_SET = Slice.of(OK);
 const CROSS_SLOT = Slice.of("-CROSSSLOT Keys in request don't share a hash tag\r\n");
-
-export function errorLine(code: string, message: string): string {
-  return `-${code} ${message.replace(/[^ -~]/g, ' ')}\r\n`;
-}
 
 /** Sends a command whole to the one server that has its keys, which are the arguments at `indexes`. */
 export function forward(
@@ -116,7 +113,7 @@ class Tally {
     else if (reply?.startsWith('-')) this.#failure = reply;
     else if (reply?.startsWith(':')) this.#sum += decimalAt(reply.region.bytes, reply.start + 1);
     if (--this.#awaited > 0) return;
-    const success = this.#effect === Effect.Overwrite ? OK : Slice.of(`:${this.#sum}\r\n`);
+    const success = this.#effect === Effect.Overwrite ? ALL_SET : Slice.of(`:${this.#sum}\r\n`);
     this.#done(this.#failure ?? success, this.#isQueued);
   };
 

@@ -1,11 +1,14 @@
 import type { Request } from '../../protocol/resp/request.js';
 import type { Front } from '../dialect.js';
 import { EPOCH_VALUE, HISTORY_VALUE, OwnKey, RUN_ID } from '../own-keys.js';
-import { errorLine } from './forwarding.js';
 
 export const OK = '+OK\r\n';
 /** The oldest that the servers behind can be. */
 const REDIS_VERSION = '7.0.0';
+
+export function errorLine(code: string, message: string): string {
+  return `-${code} ${message.replace(/[^ -~]/g, ' ')}\r\n`;
+}
 
 function bulk(text: string | undefined): string {
   return text === undefined ? '$-1\r\n' : `$${text.length}\r\n${text}\r\n`;

@@ -14,8 +14,8 @@ import { Slice } from '../slice.js';
 import { Effect } from '../target.js';
 import { writeRequest } from './batch.js';
 import { ROUTED_COMMANDS, type RoutedCommand, SPLIT_COMMANDS, type SplitCommand } from './commands.js';
-import { errorLine, forward, split } from './forwarding.js';
-import { answerForOwnKey, answerLocally, OK, ownValue, wrongArity } from './local.js';
+import { forward, split } from './forwarding.js';
+import { answerForOwnKey, answerLocally, errorLine, OK, ownValue, wrongArity } from './local.js';
 
 const LIMITS = { arguments: 2 ** 18, argumentBytes: MAX_REQUEST_BYTES };
 const NIL = Replies.of('$-1\r\n');
