@@ -24,6 +24,7 @@ const SUITES: Record<string, () => Promise<Suite>> = {
   page: () => import('./page/suite.js'),
   sql: () => import('./sql/suite.js'),
   statistics: () => import('./monitoring/cost.js'),
+  'library-statistics': () => import('./monitoring/library.js'),
   sizing: () => import('./monitoring/sizing.js'),
   router: () => import('./router.js'),
   resp: () => import('./resp/speed.js'),
