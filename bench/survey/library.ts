@@ -40,10 +40,13 @@ const INPUTS: [number, Round['value'], number][] = [
   [1, '1 MB of text', 0],
 ];
 
-const ROUND_SECONDS = 0.12;
+const ROUND_SECONDS = 0.1;
+/** The compiler takes longest over the code that runs once for each wave, and counts as the application's CPU. */
+const WARM_UP_SECONDS = { lone: 1.5, other: 0.25 };
 
 const ROUNDS = INPUTS.map(([gets, value, keys]) => ({
   name: `${keys > 0 ? 'hits' : 'misses'}, ${gets === 1 ? 'one' : gets} at a time, ${value}`,
+  warmUpSeconds: gets === 1 && value.endsWith(' B') ? WARM_UP_SECONDS.lone : WARM_UP_SECONDS.other,
   round: { seconds: ROUND_SECONDS, waves: [gets], concurrency: 1, value, keys },
 }));
 
@@ -62,9 +65,9 @@ async function surveyBackend({ name, peer, start }: Backend, filter: string): Pr
       stage.application(peer, options),
     ]);
     const rows: Row[] = [];
-    for (const { name: input, round } of narrow(ROUNDS, filter)) {
+    for (const { name: input, round, warmUpSeconds } of narrow(ROUNDS, filter)) {
       const contenders = { ours: () => ours(round), [peer]: () => theirs(round) };
-      await compare(contenders, 1);
+      await Promise.all([ours, theirs].map((measure) => measure({ ...round, seconds: warmUpSeconds })));
       rows.push({ interface: `library, ${name}`, input, peer, ratio: (await compare(contenders)).ratios[peer] });
     }
     return rows;

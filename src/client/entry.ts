@@ -1,3 +1,4 @@
+import { viewOf } from '../core/region.js';
 import { randomToken, TOKEN_BYTES } from '../core/token.js';
 import type { Pool } from '../routing/pool.js';
 import type { Policy } from './definition.js';
@@ -26,7 +27,6 @@ const enum DependencyField {
 }
 
 const FORMAT = 1;
-const TIME_BYTES = 6;
 
 export const enum Kind {
   Value = 1,
@@ -50,11 +50,12 @@ export function encodeEntry(header: Header, dependencies: readonly Dependency[],
   const record = Buffer.allocUnsafe(value.reduce((sum, part) => sum + part.length, Field.End + dependencyBytes));
   record[Field.Format] = FORMAT;
   record[Field.Kind] = header.kind;
-  record.writeUIntLE(header.stamp, Field.Stamp, TOKEN_BYTES);
-  record.writeUIntLE(header.storedAt, Field.StoredAt, TIME_BYTES);
-  record.writeUInt32LE(header.version, Field.Version);
-  record.writeUInt32LE(dependencyBytes, Field.DependencyBytes);
-  writeLifetime(record, header.freshUntil, header.staleUntil);
+  const view = viewOf(record);
+  setUint48(view, Field.Stamp, header.stamp);
+  setUint48(view, Field.StoredAt, header.storedAt);
+  view.setUint32(Field.Version, header.version, true);
+  view.setUint32(Field.DependencyBytes, dependencyBytes, true);
+  writeLifetime(view, header.freshUntil, header.staleUntil);
 
   let at: number = Field.End;
   for (const dependency of dependencies) at = writeDependency(record, at, dependency);
@@ -63,27 +64,28 @@ export function encodeEntry(header: Header, dependencies: readonly Dependency[],
 }
 
 /** Every write takes a new nonce, so that a refresh begun on the old record can no longer replace it. */
-function writeLifetime(record: Buffer, freshUntil: number, staleUntil: number): void {
-  record.writeUIntLE(randomToken(), Field.Nonce, TOKEN_BYTES);
-  record.writeUIntLE(freshUntil, Field.FreshUntil, TIME_BYTES);
-  record.writeUIntLE(staleUntil, Field.StaleUntil, TIME_BYTES);
+function writeLifetime(view: DataView, freshUntil: number, staleUntil: number): void {
+  setUint48(view, Field.Nonce, randomToken());
+  setUint48(view, Field.FreshUntil, freshUntil);
+  setUint48(view, Field.StaleUntil, staleUntil);
 }
 
 function writeDependency(record: Buffer, at: number, { pool, key, hash, token }: Dependency): number {
-  record.writeUIntLE(token, at + DependencyField.Token, TOKEN_BYTES);
+  setUint48(viewOf(record), at + DependencyField.Token, token);
   record.writeUInt32LE(hash, at + DependencyField.Hash);
   record[at + DependencyField.PoolLength] = pool.name.length;
   record[at + DependencyField.KeyLength] = key.length;
   return at + DependencyField.Names + record.write(pool.name + key, at + DependencyField.Names, 'latin1');
 }
 
-/** Buffer's own readers check their bounds on every call, which a hit cannot afford. */
-function uint32At(bytes: Buffer, at: number): number {
-  return (bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24)) >>> 0;
+/** Buffer's own readers and writers check their arguments on every call, which a hit cannot afford. */
+export function uint48At(view: DataView, at: number): number {
+  return view.getUint32(at, true) + view.getUint16(at + 4, true) * 2 ** 32;
 }
 
-export function uint48At(bytes: Buffer, at: number): number {
-  return uint32At(bytes, at) + (bytes[at + 4] | (bytes[at + 5] << 8)) * 2 ** 32;
+function setUint48(view: DataView, at: number, value: number): void {
+  view.setUint32(at, value, true);
+  view.setUint16(at + 4, value / 2 ** 32, true);
 }
 
 /** What an entry is to one reader, before its dependencies are checked. */
@@ -104,39 +106,41 @@ export class Entry {
   readonly bytes: Buffer;
   readonly start: number;
   readonly end: number;
+  readonly #view: DataView;
 
   constructor(bytes: Buffer, start: number, end: number) {
+    this.#view = viewOf(bytes);
     this.bytes = bytes;
     this.start = start;
     this.end = end;
   }
 
   get nonce(): number {
-    return uint48At(this.bytes, this.start + Field.Nonce);
+    return this.end - this.start < TOKEN_BYTES ? 0 : uint48At(this.#view, this.start + Field.Nonce);
   }
 
   get stamp(): number {
-    return uint48At(this.bytes, this.start + Field.Stamp);
+    return uint48At(this.#view, this.start + Field.Stamp);
   }
 
   get version(): number {
-    return uint32At(this.bytes, this.start + Field.Version);
+    return this.#view.getUint32(this.start + Field.Version, true);
   }
 
   get storedAt(): number {
-    return uint48At(this.bytes, this.start + Field.StoredAt);
+    return uint48At(this.#view, this.start + Field.StoredAt);
   }
 
   get freshUntil(): number {
-    return uint48At(this.bytes, this.start + Field.FreshUntil);
+    return uint48At(this.#view, this.start + Field.FreshUntil);
   }
 
   get valueStart(): number {
-    return this.start + Field.End + uint32At(this.bytes, this.start + Field.DependencyBytes);
+    return this.start + Field.End + this.#view.getUint32(this.start + Field.DependencyBytes, true);
   }
 
   get hasDependencies(): boolean {
-    return uint32At(this.bytes, this.start + Field.DependencyBytes) > 0;
+    return this.#view.getUint32(this.start + Field.DependencyBytes, true) > 0;
   }
 
   get isWellFormed(): boolean {
@@ -154,7 +158,7 @@ export class Entry {
     if (now < freshUntil) return this.bytes[this.start + Field.Kind] === Kind.Value ? Verdict.Fresh : Verdict.Pass;
     if (!this.holdsValue) return Verdict.Expired;
     // Both must have asked for it: the writer, and this reader.
-    const staleUntil = Math.min(uint48At(this.bytes, this.start + Field.StaleUntil), freshUntil + policy.maxStaleMs);
+    const staleUntil = Math.min(uint48At(this.#view, this.start + Field.StaleUntil), freshUntil + policy.maxStaleMs);
     return now < staleUntil ? Verdict.Stale : Verdict.Expired;
   }
 
@@ -178,8 +182,8 @@ export class Entry {
         pool = pools.get(text.slice(poolStart, keyStart));
         if (!pool) return undefined;
       }
-      const hash = uint32At(bytes, at + DependencyField.Hash);
-      dependencies.push({ pool, key: text.slice(keyStart, keyEnd), hash, token: uint48At(bytes, at) });
+      const hash = this.#view.getUint32(at + DependencyField.Hash, true);
+      dependencies.push({ pool, key: text.slice(keyStart, keyEnd), hash, token: uint48At(this.#view, at) });
       at = first + keyEnd;
     }
     return dependencies;
@@ -188,7 +192,7 @@ export class Entry {
   /** A copy of the record with other times. */
   withLifetime(freshUntil: number, staleUntil: number): Entry {
     const record = Buffer.from(this.bytes.subarray(this.start, this.end));
-    writeLifetime(record, freshUntil, staleUntil);
+    writeLifetime(viewOf(record), freshUntil, staleUntil);
     return new Entry(record, 0, record.length);
   }
 }

@@ -14,22 +14,21 @@ export class Load {
   readonly misses: readonly Miss[];
   /** What the loader has read through its `ctx`. */
   readonly dependencies = new DependencySet();
-  readonly #keys: ReadonlySet<string>;
+  #keys: ReadonlySet<string> | undefined;
   /** The loads that wait for this one. They are all one level up. */
-  readonly #parents = new Set<Load>();
+  readonly #parents: readonly Load[];
 
   constructor(misses: readonly Miss[]) {
     this.definition = misses[0].definition;
     this.depth = misses[0].first.depth;
     this.misses = misses;
-    this.#keys = new Set(misses.map(({ first }) => first.key));
-    for (const { reads } of misses) for (const { parent } of reads) if (parent) this.#parents.add(parent);
+    this.#parents = this.depth > 0 ? parentsOf(misses) : [];
   }
 
   /** Whether this load, or one that waits for it, is loading the key. */
   isOrDescendsFrom(key: string): boolean {
-    if (this.#keys.has(key)) return true;
-    for (const level of this.#ancestors()) if (level.some((load) => load.#keys.has(key))) return true;
+    if (this.#isLoading(key)) return true;
+    for (const level of this.#ancestors()) if (level.some((load) => load.#isLoading(key))) return true;
     return false;
   }
 
@@ -38,10 +37,11 @@ export class Load {
    * by some key of each level above, so if a whole level's keys are here again, one of them needs itself.
    */
   checkForCycle(): void {
+    if (this.depth === 0) return;
     const path = [this as Load];
     for (const level of this.#ancestors()) {
       path.unshift(level[0]);
-      if (!level.every((load) => load.misses.every(({ first }) => this.#keys.has(first.key)))) continue;
+      if (!level.every((load) => load.misses.every(({ first }) => this.#isLoading(first.key)))) continue;
       throw new MemleaseError('CYCLE', `loaders depend on each other: ${path.map(describe).join(' -> ')}`);
     }
     if (this.depth > MAX_DEPTH) {
@@ -49,12 +49,21 @@ export class Load {
     }
   }
 
-  *#ancestors(): Generator<Load[]> {
-    for (let level = [...this.#parents]; level.length > 0; ) {
+  #isLoading(key: string): boolean {
+    this.#keys ??= new Set(this.misses.map(({ first }) => first.key));
+    return this.#keys.has(key);
+  }
+
+  *#ancestors(): Generator<readonly Load[]> {
+    for (let level = this.#parents; level.length > 0; ) {
       yield level;
-      level = [...new Set(level.flatMap((load) => [...load.#parents]))];
+      level = [...new Set(level.flatMap((load) => load.#parents))];
     }
   }
+}
+
+function parentsOf(misses: readonly Miss[]): Load[] {
+  return [...new Set(misses.flatMap(({ reads }) => reads.flatMap(({ parent }) => parent ?? [])))];
 }
 
 const IDS_SHOWN = 5;

@@ -24,7 +24,7 @@ export function familySource(name: string, options: Loaders): Source {
     batches: true,
     async load(ids, context) {
       // Taken first, since the loader is free to sort or change its ids.
-      const asked = ids.map((id) => entryKey('', id));
+      const asked = ids.map(identityOf);
       return inOrderAsked(name, asked, pairsOf(name, await loadMany(ids, context), keyOf));
     },
   };
@@ -55,25 +55,33 @@ function pairsOf(name: string, result: unknown, keyOf: Loaders['keyOf']): Iterab
   return result.filter((row) => row !== undefined && row !== null).map((row) => [keyOf(row), row]);
 }
 
-/** An encoded id without the marks that tell a string or a bigint from a number. */
-function untyped(key: string): string {
-  return key.replace(/'|(?<=\d)n\b/g, '');
+type Identity = string | number;
+
+/** Equal for ids that make the same key. A whole number, the usual id, needs no text made. */
+function identityOf(id: unknown): Identity {
+  return Number.isInteger(id) ? (id as number) : entryKey('', id);
 }
 
-function inOrderAsked(name: string, asked: string[], pairs: Iterable<[unknown, unknown]>): unknown[] {
-  const values = new Map<string, unknown>();
+/** An encoded id without the marks that tell a string or a bigint from a number. */
+function untyped(identity: Identity): string {
+  return `${identity}`.replace(/'|(?<=\d)n\b/g, '');
+}
+
+function inOrderAsked(name: string, asked: Identity[], pairs: Iterable<[unknown, unknown]>): unknown[] {
+  const values = new Map<Identity, unknown>();
   for (const [id, value] of pairs) {
     if (id === undefined || id === null) throw broken(name, `returned a row whose id is ${id}; check keyOf`);
-    const key = entryKey('', id);
+    const key = identityOf(id);
     if (values.has(key)) throw broken(name, `returned two rows for the id ${inspect(id)}`);
     values.set(key, value);
   }
   // Drivers often give a 64-bit column as a string. Unnoticed, that would cache every row as absent.
-  const absent = new Set(asked.filter((key) => !values.has(key)).map(untyped));
-  if (absent.size > 0) {
+  const missing = asked.filter((key) => !values.has(key));
+  if (missing.length > 0) {
+    const absent = new Set(missing.map(untyped));
     const wanted = new Set(asked);
     for (const [id] of pairs) {
-      const key = entryKey('', id);
+      const key = identityOf(id);
       if (!wanted.has(key) && absent.has(untyped(key))) {
         throw broken(name, `returned the id ${inspect(id)}, which was asked for as another type`);
       }

@@ -1,8 +1,9 @@
 import type { Clock } from '../core/clock.js';
 import { hasCode } from '../core/errors.js';
 import { inGroups } from '../core/group.js';
+import { viewOf } from '../core/region.js';
 import { TickBatch } from '../core/tick-batch.js';
-import { EPOCH_KEY, TOKEN_RANGE } from '../core/token.js';
+import { EPOCH_KEY, TOKEN_BYTES, TOKEN_RANGE } from '../core/token.js';
 import type { Pool } from '../routing/pool.js';
 import type { Server } from '../routing/server.js';
 import { LOST, type Records } from '../stores/store.js';
@@ -34,10 +35,12 @@ function underEpoch(token: number, epoch: number): number {
   return (token + epoch) % TOKEN_RANGE;
 }
 
-export function tokenAt({ bytes, starts }: Records, index: number, epochIndex: number): number {
+export function tokenAt({ bytes, starts, ends }: Records, index: number, epochIndex: number): number {
   if (starts[index] === LOST || starts[epochIndex] === LOST) return UNKNOWN;
   if (starts[index] < 0 || starts[epochIndex] < 0) return NO_TOKEN;
-  return underEpoch(uint48At(bytes, starts[index]), uint48At(bytes, starts[epochIndex]));
+  if (ends[index] - starts[index] < TOKEN_BYTES || ends[epochIndex] - starts[epochIndex] < TOKEN_BYTES) return NO_TOKEN;
+  const view = viewOf(bytes);
+  return underEpoch(uint48At(view, starts[index]), uint48At(view, starts[epochIndex]));
 }
 
 type Fetch = (server: Server, keys: string[]) => Promise<number[]>;

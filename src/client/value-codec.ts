@@ -1,5 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import { Packr } from 'msgpackr';
+import { equalBytes, viewOf } from '../core/region.js';
 import { copierFor } from './copy-value.js';
 import { sameNames, ValueSurvey } from './value-survey.js';
 
@@ -26,6 +27,7 @@ const MAX_KNOWN_SHAPES = 2000;
 interface Shapes {
   /** The encoded value's first bytes, up to the MessagePack. */
   readonly head: Buffer;
+  readonly headView: DataView;
   readonly packr: Packr;
 }
 
@@ -58,7 +60,7 @@ function compileShapes(text: string): Shapes {
   head[Layout.Codec] = Codec.Packed;
   head.writeUInt32LE(head.write(text, Layout.Shapes), Layout.ShapesLength);
   head.writeInt32LE(head.reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0) >> 2, Layout.ShapesHash);
-  const shapes = { head, packr };
+  const shapes = { head, headView: viewOf(head), packr };
   shapesByText.set(text, shapes);
   return shapes;
 }
@@ -80,7 +82,7 @@ export function decodeValue(bytes: Buffer, start: number, end: number): unknown 
     // V8 makes Buffers views of its input.
     return deserialize(Uint8Array.prototype.slice.call(bytes, start + 1, end));
   }
-  const { head, packr } = shapesAt(bytes, start);
+  const { head, packr } = shapesAt(bytes, start, end);
   return packr.unpack(bytes, { start: start + head.length, end });
 }
 
@@ -93,18 +95,15 @@ export function copierOf(bytes: Buffer, start: number, end: number): () => unkno
   return copierFor(decodeValue(bytes, start, end));
 }
 
-function shapesAt(bytes: Buffer, start: number): Shapes {
-  const hash = bytes.readInt32LE(start + Layout.ShapesHash);
+function shapesAt(bytes: Buffer, start: number, end: number): Shapes {
+  const view = viewOf(bytes);
+  const hash = view.getInt32(start + Layout.ShapesHash, true);
   const known = shapesByHash.get(hash);
-  if (known && beginsWith(bytes, start, known.head)) return known;
+  const length = known?.head.length ?? 0;
+  if (known && start + length <= end && equalBytes(view, start, known.headView, 0, length)) return known;
   const textStart = start + Layout.Shapes;
   const textEnd = textStart + bytes.readUInt32LE(start + Layout.ShapesLength);
   const shapes = compileShapes(bytes.toString('utf8', textStart, textEnd));
   shapesByHash.set(hash, shapes);
   return shapes;
-}
-
-function beginsWith(bytes: Buffer, start: number, head: Buffer): boolean {
-  for (let at = 0; at < head.length; at++) if (bytes[start + at] !== head[at]) return false;
-  return true;
 }

@@ -5,6 +5,7 @@ const MAX_DEPTH = 256;
 const MAX_SHAPES = 32;
 const MAX_SHAPE_PROPERTIES = 128;
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+const RESERVED_NAMES = new Set([...Object.getOwnPropertyNames(Object.prototype), 'toJSON']);
 const VIEWS = [Uint8Array, Int8Array, Uint8ClampedArray, Uint16Array, Int16Array, Uint32Array, Int32Array];
 const WIDE_VIEWS = [Float32Array, Float64Array, BigInt64Array, BigUint64Array];
 const CLONED_WHOLE = new Set<unknown>([RegExp, ArrayBuffer, ...VIEWS, ...WIDE_VIEWS].map((type) => type.prototype));
@@ -59,22 +60,25 @@ export class ValueSurvey {
 
   #visitRecord(record: Record<string, unknown>, depth: number): void {
     const names = Object.keys(record);
-    if (
-      Object.getOwnPropertySymbols(record).some((symbol) => Object.prototype.propertyIsEnumerable.call(record, symbol))
-    ) {
-      throw new Refusal('has a symbol as a property name');
+    for (const symbol of Object.getOwnPropertySymbols(record)) {
+      if (Object.prototype.propertyIsEnumerable.call(record, symbol))
+        throw new Refusal('has a symbol as a property name');
     }
-    if (!this.shapes.some((shape) => sameNames(shape, names))) {
-      this.needsExactCodec ||= names.some(misleadsMessagePack);
-      if (this.shapes.length < MAX_SHAPES && names.length <= MAX_SHAPE_PROPERTIES) this.shapes.push(names);
+    this.#noteShape(names);
+    const values = Object.values(record);
+    let index = 0;
+    try {
+      for (; index < values.length; index++) this.#visit(values[index], depth + 1);
+    } catch (error) {
+      const name = names[index];
+      throw withStep(error, record, IDENTIFIER.test(name) ? `.${name}` : `[${JSON.stringify(name)}]`);
     }
-    for (const name of names) {
-      try {
-        this.#visit(record[name], depth + 1);
-      } catch (error) {
-        throw withStep(error, record, IDENTIFIER.test(name) ? `.${name}` : `[${JSON.stringify(name)}]`);
-      }
-    }
+  }
+
+  #noteShape(names: string[]): void {
+    for (const shape of this.shapes) if (sameNames(shape, names)) return;
+    this.needsExactCodec ||= names.some(misleadsMessagePack);
+    if (this.shapes.length < MAX_SHAPES && names.length <= MAX_SHAPE_PROPERTIES) this.shapes.push(names);
   }
 
   #visitArray(array: unknown[], depth: number): void {
@@ -106,7 +110,7 @@ export class ValueSurvey {
 }
 
 function misleadsMessagePack(name: string): boolean {
-  return name in Object.prototype || name === 'toJSON' || !name.isWellFormed();
+  return RESERVED_NAMES.has(name) || !name.isWellFormed();
 }
 
 export function sameNames(left: string[], right: string[]): boolean {

@@ -21,6 +21,9 @@ export interface Clock {
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** Queues a microtask for less than `queueMicrotask`, which makes an async resource each time. */
+const RESOLVED = Promise.resolve();
+
 function startTimer(ms: number, run: () => void, keepsAlive: boolean): Timer {
   const timeout = setTimeout(run, Math.min(ms, LONGEST_TIMER_MS));
   if (!keepsAlive) timeout.unref();
@@ -33,6 +36,6 @@ export const systemClock: Clock = {
   after: (ms, run) => startTimer(ms, run, true),
   inBackground: (ms, run) => startTimer(ms, run, false),
   // A tick callback queued from a microtask runs only when no microtask is left.
-  afterTick: (run) => queueMicrotask(() => process.nextTick(run)),
+  afterTick: (run) => void RESOLVED.then(() => process.nextTick(run)),
   random: () => Math.random(),
 };

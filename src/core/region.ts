@@ -23,6 +23,12 @@ export class Region {
   }
 }
 
+/** Made once for each Buffer, and kept in the property where msgpackr keeps its own. */
+export function viewOf(bytes: Buffer & { dataView?: DataView }): DataView {
+  bytes.dataView ??= new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return bytes.dataView;
+}
+
 const enum Copy {
   Word = 8,
   Block = 32,

@@ -7,6 +7,8 @@ export interface RankedKey {
 export class TopKeys {
   readonly #capacity: number;
   readonly #scores = new Map<string, { score: number; inherited: number }>();
+  /** No kept score is lower, so a key that does not beat it needs no search. */
+  #floor = 0;
 
   constructor(capacity: number) {
     this.#capacity = capacity;
@@ -24,11 +26,14 @@ export class TopKeys {
 
   /** Keeps the key's latest score, if that is among the highest. */
   set(key: string, score: number): void {
-    if (this.#scores.has(key) || this.#makeRoom(score) !== undefined) this.#scores.set(key, { score, inherited: 0 });
+    if (this.#scores.has(key)) this.#floor = Math.min(this.#floor, score);
+    else if (this.#makeRoom(score) === undefined) return;
+    this.#scores.set(key, { score, inherited: 0 });
   }
 
   /** Lets old traffic fade. */
   scale(factor: number): void {
+    this.#floor = 0;
     for (const entry of this.#scores.values()) {
       entry.score *= factor;
       entry.inherited *= factor;
@@ -44,6 +49,7 @@ export class TopKeys {
   /** Drops the lowest key if the table is full and it scores under `bar`. Returns its score, 0, or undefined. */
   #makeRoom(bar: number): number | undefined {
     if (this.#scores.size < this.#capacity) return 0;
+    if (bar <= this.#floor) return undefined;
     let lowestKey: string | undefined;
     let lowest = bar;
     for (const [key, { score }] of this.#scores) {
@@ -51,6 +57,7 @@ export class TopKeys {
       lowest = score;
       lowestKey = key;
     }
+    this.#floor = lowest;
     return lowestKey !== undefined && this.#scores.delete(lowestKey) ? lowest : undefined;
   }
 }

@@ -11,14 +11,6 @@ export const fnv1a64: KeyHash = (bytes, start, end) => {
 const BLOCK_BYTES = 64;
 const LENGTH_BYTES = 8;
 const SINES = Int32Array.from({ length: 64 }, (_, step) => Math.abs(Math.sin(step + 1)) * 2 ** 32);
-const ROUNDS = [
-  { firstWord: 0, stride: 1, shifts: [7, 12, 17, 22] },
-  { firstWord: 1, stride: 5, shifts: [5, 9, 14, 20] },
-  { firstWord: 5, stride: 3, shifts: [4, 11, 16, 23] },
-  { firstWord: 0, stride: 7, shifts: [6, 10, 15, 21] },
-];
-const WORD_ORDER = SINES.map((_, step) => (ROUNDS[step >> 4].firstWord + ROUNDS[step >> 4].stride * step) & 15);
-const SHIFTS = SINES.map((_, step) => ROUNDS[step >> 4].shifts[step & 3]);
 const INITIAL_STATE = Int32Array.of(0x67452301, 0xefcdab89, 0x98badcfe, 0x10325476);
 const block = new Int32Array(16);
 const state = new Int32Array(4);
@@ -54,23 +46,39 @@ function loadBlock(bytes: Uint8Array, at: number, length: number): void {
   for (let i = 0; i < length; i++) block[i >> 2] |= bytes[at + i] << ((i & 3) << 3);
 }
 
+function rotate(word: number, shift: number): number {
+  return (word << shift) | (word >>> -shift);
+}
+
+/** Four steps to a turn, so that the shifts are constants and the registers need not move. */
 function compress(): void {
   let a = state[0];
   let b = state[1];
   let c = state[2];
   let d = state[3];
-  for (let step = 0; step < 64; step++) {
-    let mixed: number;
-    if (step < 16) mixed = d ^ (b & (c ^ d));
-    else if (step < 32) mixed = c ^ (d & (b ^ c));
-    else if (step < 48) mixed = b ^ (c ^ d);
-    else mixed = c ^ (b | ~d);
-    const sum = (((a + block[WORD_ORDER[step]] + SINES[step]) | 0) + mixed) | 0;
-    const shift = SHIFTS[step];
-    a = d;
-    d = c;
-    c = b;
-    b = (b + ((sum << shift) | (sum >>> (32 - shift)))) | 0;
+  for (let step = 0; step < 16; step += 4) {
+    a = (b + rotate((a + block[step] + SINES[step] + (d ^ (b & (c ^ d)))) | 0, 7)) | 0;
+    d = (a + rotate((d + block[step + 1] + SINES[step + 1] + (c ^ (a & (b ^ c)))) | 0, 12)) | 0;
+    c = (d + rotate((c + block[step + 2] + SINES[step + 2] + (b ^ (d & (a ^ b)))) | 0, 17)) | 0;
+    b = (c + rotate((b + block[step + 3] + SINES[step + 3] + (a ^ (c & (d ^ a)))) | 0, 22)) | 0;
+  }
+  for (let step = 16; step < 32; step += 4) {
+    a = (b + rotate((a + block[(5 * step + 1) & 15] + SINES[step] + (c ^ (d & (b ^ c)))) | 0, 5)) | 0;
+    d = (a + rotate((d + block[(5 * step + 6) & 15] + SINES[step + 1] + (b ^ (c & (a ^ b)))) | 0, 9)) | 0;
+    c = (d + rotate((c + block[(5 * step + 11) & 15] + SINES[step + 2] + (a ^ (b & (d ^ a)))) | 0, 14)) | 0;
+    b = (c + rotate((b + block[(5 * step) & 15] + SINES[step + 3] + (d ^ (a & (c ^ d)))) | 0, 20)) | 0;
+  }
+  for (let step = 32; step < 48; step += 4) {
+    a = (b + rotate((a + block[(3 * step + 5) & 15] + SINES[step] + (b ^ (c ^ d))) | 0, 4)) | 0;
+    d = (a + rotate((d + block[(3 * step + 8) & 15] + SINES[step + 1] + (a ^ (b ^ c))) | 0, 11)) | 0;
+    c = (d + rotate((c + block[(3 * step + 11) & 15] + SINES[step + 2] + (d ^ (a ^ b))) | 0, 16)) | 0;
+    b = (c + rotate((b + block[(3 * step + 14) & 15] + SINES[step + 3] + (c ^ (d ^ a))) | 0, 23)) | 0;
+  }
+  for (let step = 48; step < 64; step += 4) {
+    a = (b + rotate((a + block[(7 * step) & 15] + SINES[step] + (c ^ (b | ~d))) | 0, 6)) | 0;
+    d = (a + rotate((d + block[(7 * step + 7) & 15] + SINES[step + 1] + (b ^ (a | ~c))) | 0, 10)) | 0;
+    c = (d + rotate((c + block[(7 * step + 14) & 15] + SINES[step + 2] + (a ^ (d | ~b))) | 0, 15)) | 0;
+    b = (c + rotate((b + block[(7 * step + 5) & 15] + SINES[step + 3] + (d ^ (c | ~a))) | 0, 21)) | 0;
   }
   state[0] += a;
   state[1] += b;

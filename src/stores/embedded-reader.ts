@@ -4,6 +4,7 @@ import type { Engine } from '../engine/engine.js';
 import { type Item, Mark } from '../engine/item.js';
 import type { ItemReader } from '../engine/shard.js';
 import { Stage } from '../engine/stage.js';
+import { keepBytes } from '../protocol/calls/values.js';
 import { ABSENT, LEASED, MAX_KEY_LENGTH, type Records } from './store.js';
 
 const STAGED_KEYS = 64;
@@ -81,7 +82,6 @@ export class BatchReader implements ItemReader {
   #handOver(): Buffer {
     const target = this.#target;
     this.#target = this.#scratch;
-    const filled = target.bytes.subarray(0, this.#length);
-    return target === this.#scratch ? Buffer.from(filled) : filled;
+    return target === this.#scratch ? keepBytes(target.bytes, 0, this.#length) : target.bytes.subarray(0, this.#length);
   }
 }

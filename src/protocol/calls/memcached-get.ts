@@ -1,3 +1,4 @@
+import { equalBytes, viewOf } from '../../core/region.js';
 import { Ascii, dataEnd, decimalAt, lineEnd, Parse, type ReplyParser, UnexpectedReply } from './reply.js';
 import { emptyValues, keepBytes, Value, type Values } from './values.js';
 
@@ -105,7 +106,7 @@ export class GetParser implements ReplyParser<GetValues> {
     for (let offset = this.#keyOffset; index < this.#lineLimit; index++) {
       const { length } = this.#keys[index];
       if (keyStart + length < end && bytes[keyStart + length] === Ascii.Space) {
-        if (areEqual(view, keyStart, this.#requestView, offset, length)) break;
+        if (equalBytes(view, keyStart, this.#requestView, offset, length)) break;
       }
       offset += length + 1;
     }
@@ -131,22 +132,6 @@ export class GetParser implements ReplyParser<GetValues> {
       this.#keyOffset += this.#keys[index].length + 1;
     }
   }
-}
-
-function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
-/** Compares from the end, where the keys of one batch differ. */
-function areEqual(one: DataView, oneStart: number, other: DataView, otherStart: number, length: number): boolean {
-  let left = length;
-  for (; left >= 4; left -= 4) {
-    if (one.getInt32(oneStart + left - 4, true) !== other.getInt32(otherStart + left - 4, true)) return false;
-  }
-  for (; left > 0; left--) {
-    if (one.getUint8(oneStart + left - 1) !== other.getUint8(otherStart + left - 1)) return false;
-  }
-  return true;
 }
 
 /** Throws once the line is whole. Until then it may yet turn out right. */
