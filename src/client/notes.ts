@@ -19,7 +19,7 @@ export class Notes {
   post(name: string, text: string, ttlMs: number): Promise<Invalidation> {
     const write = { key: noteKey(this.#namespace, name), record: textRecord(text), ttlMs };
     const puts = this.#pool.invalidateAt(write.key).map((server) => server.call((store) => store.put([write])));
-    return outcomeOf(puts.map((put) => put.then(() => true, ifUnreachable(false))));
+    return outcomeOf(puts.map((put) => put.then(([stored]) => stored, ifUnreachable(false))));
   }
 
   async read(name: string): Promise<string | undefined> {

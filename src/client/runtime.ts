@@ -63,6 +63,7 @@ export class Runtime {
         this.report({ kind: 'server-down', subject: label, message: `${label} is down: ${cause.message}`, cause });
       },
     });
+    this.fleet.voidEntriesOn(settings.topology.idleServers);
     this.local = settings.local && new LocalTier(clock, settings.local.maxBytes, settings.local.maxAgeMs);
     this.tokens = new TokenTaker(clock);
     this.refreshAttempts = new RefreshAttempts(clock);

@@ -4,7 +4,7 @@ import { MemleaseError } from '../core/errors.js';
 import { isPlainObject } from '../core/keys.js';
 import { checkOptions } from '../core/options.js';
 import { type Duration, parseDuration, parseSize, type Size } from '../core/units.js';
-import { parseTopology, type Topology, type TopologyOptions } from '../routing/topology.js';
+import { parseTopology, serversOf, type Topology, type TopologyOptions } from '../routing/topology.js';
 import type { SharedMemory } from '../stores/embedded.js';
 import type { AuditSettings } from './audit.js';
 import { type ProblemListener, warnOnce } from './problems.js';
@@ -75,8 +75,7 @@ export function parseSettings(options: CacheOptions): Settings {
 }
 
 function parseMemory(memory: unknown, { pools }: Topology): number | SharedMemory {
-  const addresses = [...pools.values()].flatMap(({ replicas, gutter }) => [...replicas.flat(), ...gutter]);
-  if (!addresses.some(({ kind }) => kind === 'memory')) {
+  if (!serversOf(pools).has('memory:')) {
     throw new MemleaseError(
       'INVALID_OPTION',
       "memory is for the embedded engine, and none of the servers is 'memory:'",

@@ -17,6 +17,11 @@ function escapeUnit(unit: string): string {
   return code < 0x100 ? `%${code.toString(16).padStart(2, '0')}` : `%u${code.toString(16).padStart(4, '0')}`;
 }
 
+/** `replace` with a function is slow even when nothing matches. */
+function escapeText(text: string): string {
+  return text.search(UNSAFE_IN_TEXT) < 0 ? text : text.replace(UNSAFE_IN_TEXT, escapeUnit);
+}
+
 /** A namespace or a family's name, as it stands in keys. */
 export function encodeName(name: unknown, field: string): string {
   const encoded = typeof name === 'string' ? name.replace(UNSAFE_IN_NAME, escapeUnit) : '';
@@ -29,7 +34,7 @@ export function encodeName(name: unknown, field: string): string {
 
 /** No two different ids share an encoding, and the order of an object's properties makes no difference. */
 function encodeId(id: unknown, depth: number): string {
-  if (typeof id === 'string') return `'${id.replace(UNSAFE_IN_TEXT, escapeUnit)}`;
+  if (typeof id === 'string') return `'${escapeText(id)}`;
   if (typeof id === 'bigint') return `${id}n`;
   if (typeof id === 'number' && !Number.isNaN(id)) return `${id}`;
   if (depth > 0 && (typeof id === 'boolean' || id === null || id === undefined)) return `${id}`;

@@ -1,4 +1,5 @@
 import { MemleaseError } from '../core/errors.js';
+import { EPOCH_KEY } from '../core/token.js';
 import type { ServerAddress } from '../stores/address.js';
 import type { Store } from '../stores/store.js';
 import { Pool } from './pool.js';
@@ -29,6 +30,7 @@ export async function outcomeOf(removals: Iterable<Promise<boolean>>): Promise<I
 export class Fleet {
   readonly pools: ReadonlyMap<string, Pool>;
   readonly #servers = new Map<string, Server>();
+  readonly #idle: Server[] = [];
   readonly #options: FleetOptions;
   #awaitingDelivery: { resolve(): void; reject(error: Error): void }[] = [];
 
@@ -67,6 +69,16 @@ export class Fleet {
     );
   }
 
+  /** Kills all that these servers hold, as soon as each answers. They are never read, and nothing waits for them. */
+  voidEntriesOn(addresses: readonly ServerAddress[]): void {
+    const { clock, openStore } = this.#options;
+    for (const address of addresses) {
+      const server = new Server(address, openStore(address, false), { clock, onHealth: () => {} });
+      server.invalidate([EPOCH_KEY]).catch(() => {});
+      this.#idle.push(server);
+    }
+  }
+
   /** Resolves once nothing is queued. */
   whenDelivered(): Promise<void> {
     if (this.queued === 0) return Promise.resolve();
@@ -81,6 +93,7 @@ export class Fleet {
       ...(await close(this.servers.filter(({ echoes }) => echoes))),
       ...(await close(this.servers.filter(({ echoes }) => !echoes))),
     ];
+    await close(this.#idle);
     const undelivered = left.filter(({ keys }) => keys.length > 0);
     for (const waiter of this.#awaitingDelivery.splice(0)) {
       if (undelivered.length === 0) waiter.resolve();

@@ -32,7 +32,11 @@ export async function parseTopologyFile<T>(path: string, parse: (options: Topolo
   // Pretty errors quote the line, which may hold a password.
   const document = yaml.parseDocument(text, { lineCounter, merge: true, prettyErrors: false });
   const [fault] = [...document.errors, ...document.warnings];
-  if (fault) refuse(fault.pos[0], fault.code === 'MULTIPLE_DOCS' ? 'a second document begins here' : fault.message);
+  if (fault)
+    refuse(
+      fault.pos[0],
+      fault.code === 'MULTIPLE_DOCS' ? 'a second document begins here' : `not valid YAML or JSON: ${fault.message}`,
+    );
   try {
     const content = document.toJS();
     if (!isPlainObject(content)) throw new OptionError([], 'the file must hold fields, such as servers');

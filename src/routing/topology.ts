@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { encodeName } from '../core/keys.js';
 import { checkOptions, parseField } from '../core/options.js';
 import { type Duration, parseDuration } from '../core/units.js';
+import type { ServerAddress } from '../stores/address.js';
 import { duration, type PoolLayout, refuse } from './pool-layout.js';
 import { nameSchema, parseRegion, type RegionOptions, refuseServersBeside, regionSchema } from './region-layout.js';
 
@@ -38,6 +39,8 @@ export interface Topology {
   readonly loadsFromReplica: boolean;
   /** Some process fills these pools from a replica, so this one must mark what it invalidates. */
   readonly writesMarkers: boolean;
+  /** This region's own servers, while it uses another's. They hear no invalidations. */
+  readonly idleServers: readonly ServerAddress[];
 }
 
 const namedRegionSchema = regionSchema.extend({ primary: z.boolean().default(false), cacheOf: z.string().optional() });
@@ -53,7 +56,7 @@ export const topologySchema = regionSchema.extend({
 
 type Options = z.output<typeof topologySchema>;
 type Regions = NonNullable<Options['regions']>;
-type Placement = Pick<Topology, 'pools' | 'loadsFromReplica' | 'writesMarkers'>;
+type Placement = Pick<Topology, 'pools' | 'loadsFromReplica' | 'writesMarkers' | 'idleServers'>;
 
 /** The topology as the process in `region` and `cluster` sees it. */
 export function parseTopology(input: unknown): Topology {
@@ -70,6 +73,13 @@ export function withAnyRegion(options: TopologyOptions): TopologyOptions {
   return options.regions ? { region: Object.keys(options.regions)[0], ...options } : options;
 }
 
+/** The servers that may be read in these pools, in any cluster, by their labels. */
+export function serversOf(pools: ReadonlyMap<string, PoolLayout>): Map<string, ServerAddress> {
+  const layouts = [...pools.values()].flatMap((pool) => pool.copies?.map(({ layout }) => layout) ?? pool);
+  const addresses = layouts.flatMap(({ replicas, gutter }) => [...replicas.flat(), ...gutter]);
+  return new Map(addresses.map((address) => [address.label, address]));
+}
+
 function checkChoice(field: string, choice: string | undefined, choices: object | undefined): void {
   if (choice !== undefined && Object.hasOwn(choices ?? {}, choice)) return;
   refuse([field], choices ? `must be one of ${Object.keys(choices).join(', ')}` : `is set, but there are no ${field}s`);
@@ -78,7 +88,12 @@ function checkChoice(field: string, choice: string | undefined, choices: object 
 function withoutRegions(options: Options): Placement {
   if (options.region !== undefined) checkChoice('region', options.region, undefined);
   if (options.cluster !== undefined) checkChoice('cluster', options.cluster, options.clusters);
-  return { pools: parseRegion(options, [], options.cluster), loadsFromReplica: false, writesMarkers: false };
+  return {
+    pools: parseRegion(options, [], options.cluster),
+    loadsFromReplica: false,
+    writesMarkers: false,
+    idleServers: [],
+  };
 }
 
 function inRegion(options: Options, regions: Regions): Placement {
@@ -101,8 +116,11 @@ function inRegion(options: Options, regions: Regions): Placement {
   const own = regions[options.region as string];
   if (options.cluster !== undefined) checkChoice('cluster', options.cluster, own.clusters);
   const host = own.cacheOf ?? (options.region as string);
+  const poolsOf = (region: string): Map<string, PoolLayout> => poolsByRegion.get(region) as Map<string, PoolLayout>;
+  const inUse = serversOf(poolsOf(host));
   return {
-    pools: poolsByRegion.get(host) as Map<string, PoolLayout>,
+    pools: poolsOf(host),
+    idleServers: [...serversOf(poolsOf(options.region as string)).values()].filter(({ label }) => !inUse.has(label)),
     // Borrowed pools are invalidated as their own region's database changes. This region's replica may be behind that.
     loadsFromReplica: !own.primary && own.cacheOf === undefined,
     writesMarkers: options.remoteMarkers && !regions[host].primary,

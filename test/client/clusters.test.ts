@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { internalsOf } from '../../src/client/internals.js';
 import { createCache } from '../../src/index.js';
 import { during } from '../stores/support.js';
-import { eventually } from '../support/processes.js';
+import { eventually, freePort } from '../support/processes.js';
 import { startRelay } from '../support/relay.js';
 import { startMemlease } from '../support/servers.js';
 import { database, openCache } from './support.js';
@@ -108,6 +108,27 @@ it("reads the primary when it borrows another region's pools", async () => {
   const open = await inRegions({ cacheOf: 'east' });
   expect(await open('west').sources.get(1)).toBe('primary');
   expect(await open('east').sources.peek(1)).toBe('primary');
+});
+
+it("serves nothing from before it borrowed another region's pools, once it uses its own again", async () => {
+  const [east, west] = await startServers(2);
+  const relay = await during(startRelay(west.port));
+  const row = database();
+  function open(more = {}) {
+    const regions = { east: { servers: [east.url], primary: true }, west: { servers: [relay.url], ...more } };
+    return defineFeed({ regions, region: 'west' }, row);
+  }
+  const before = open();
+  await before.posts.get(1);
+  await before.cache.close();
+  relay.targetPort = await freePort();
+  const borrowing = open({ cacheOf: 'east' });
+  row.value = 'new';
+  expect(await borrowing.posts.invalidate(1)).toEqual({ status: 'applied' });
+  relay.targetPort = west.port;
+  const after = open();
+  await eventually(async () => (await after.posts.explain(1)).state === 'invalidated', "west's entries to die");
+  expect([await after.posts.get(1), await borrowing.cache.close()]).toEqual(['new', { undelivered: [] }]);
 });
 
 const [a, b] = [1, 2].map((port) => ({ servers: [`memcached://127.0.0.1:${port}`] }));

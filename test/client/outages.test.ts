@@ -48,8 +48,11 @@ for (const [program, start, scheme] of [
       const options = { servers: [relay.url], gutter: [gutter.url], gutterTtl: '1m', timeout: '400ms' };
       const { rows, recovered } = defineRows(options, row);
       relay.blackhole();
-      await eventually(() => rows.get(1).then(() => rows.peek(1)), 'the fill');
-      const { server, expiresInMs } = await rows.explain(1);
+      const filled = (entry) => entry.state === 'fresh' && entry;
+      const { server, expiresInMs } = await eventually(
+        () => rows.get(1).then(() => rows.explain(1).then(filled)),
+        'the fill',
+      );
       expect([server, expiresInMs <= 60_000]).toEqual([gutter.url, true]);
       relay.release();
       await recovered();

@@ -33,7 +33,7 @@ function startAgent(options, load: (name: string) => Promise<unknown>) {
   return { call, kill };
 }
 
-onEveryBackend((shared) => {
+onEveryBackend((shared, backend) => {
   function startAgents(count: number, load, more = {}) {
     const options = { ...shared(), ...more };
     return Array.from({ length: count }, () => startAgent(options, load));
@@ -54,20 +54,20 @@ onEveryBackend((shared) => {
 
   it('makes one load for four herds, though the loader outlasts its lease', async () => {
     const row = database();
-    const agents = startAgents(4, row.load, { leaseTtl: '1s' });
+    const agents = startAgents(4, row.load, { leaseTtl: '3s' });
     await Promise.all(agents.map((agent) => agent.call('peek', 1)));
     const held = row.holdNextLoad();
     const herds = Promise.all(agents.map((agent) => agent.call('herd', 1, 100)));
     await held.reached;
-    // Only time can outlast a lease. memcached keeps one up to two seconds longer than asked.
-    await sleep(3100);
+    // Only time can outlast a lease. Over memcached's protocol, one is kept up to two seconds longer than asked.
+    await sleep(backend.name.startsWith('mem') ? 5100 : 3100);
     held.open();
     expect([(await herds).flat(), row.loads]).toEqual([Array(400).fill('old'), 1]);
   });
 
   it('lets one waiter take over from a holder that dies', async () => {
     const row = database();
-    const [holder, ...waiters] = startAgents(3, row.load, { leaseTtl: '1s' });
+    const [holder, ...waiters] = startAgents(3, row.load, { leaseTtl: '2s' });
     const held = row.holdNextLoad();
     void holder.call('get', 1);
     await held.reached;

@@ -1,5 +1,6 @@
 import { expect, it, vi } from 'vitest';
 import { openCache as openWith } from '../../src/client/cache.js';
+import { internalsOf } from '../../src/client/internals.js';
 import { parseSettings } from '../../src/client/settings.js';
 import { systemClock } from '../../src/core/clock.js';
 import { createSharedMemory, EmbeddedStore } from '../../src/stores/embedded.js';
@@ -30,8 +31,10 @@ for (const [program, start, scheme] of [
     it('takes one for a hit, two for a nested hit, and three for a cold batch', async () => {
       const server = await during(start());
       const relay = await during(startRelay(server.port, scheme));
-      const { plain, tagged, deeper } = defineAll(openCache({ servers: [relay.url] }));
+      const cache = openCache({ servers: [relay.url], leaseTtl: '1h' });
+      const { plain, tagged, deeper } = defineAll(cache);
       await Promise.all([plain.get(-1), deeper.getMany(ids)]);
+      await internalsOf(cache).runtime.fills.settled();
       relay.recording = true;
       /** A trip begins with each request that follows a reply. */
       async function tripsOf(family) {
@@ -62,7 +65,8 @@ describeWith(['redis-server'], 'tokens', () => {
     const { deeper } = defineAll(openCache({ servers: [server.url], leaseTtl: '500ms' }), '500ms');
     await deeper.getMany(ids);
     const keyCount = async () => (await redisCommand(server, 'KEYS', '*')).length;
-    expect(await keyCount()).toBeGreaterThan(ids.length);
     await eventually(async () => (await keyCount()) <= 3, 'the tokens to expire');
+    const [, expired] = /expired_keys:(\d+)/.exec(`${await redisCommand(server, 'INFO', 'stats')}`);
+    expect(Number(expired)).toBeGreaterThan(ids.length);
   });
 });

@@ -48,7 +48,7 @@ describe('a topology file', () => {
     ['servers: [memcached://a]\n\ntimeout: 5', ':3: timeout: must be a duration'],
     ['servers: [memcached://a]\r\nguter: []', ':2: guter is not an option'],
     ['servers: [memcached://a]\npools:\n  hot:\n    gutter: []', ':3: pools.hot.servers needs at least one'],
-    ['servers: [memcached://a]\nservers: [memcached://b]', ':2: Map keys must be unique'],
+    ['servers: [memcached://a]\nservers: [memcached://b]', ':2: not valid YAML or JSON: Map keys must be unique'],
     ['servers: [memcached://a]\ngutter: *spares', ':2: Unresolved alias'],
     ['servers: [memcached://a]\n---\nservers: []', ':2: a second document'],
     ['{\n "servers": [\n  7\n ]\n}', ':3: servers[0]'],

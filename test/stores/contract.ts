@@ -193,12 +193,17 @@ export function storeContract({ open, pushes }: Subject) {
 
   it('expires what is short-lived, and keeps what was renewed or extended', async () => {
     const store = open();
-    const [renewed, extended, notShortened, replaced, record, lease, token] = newKeys(7);
+    const [notShortened, replaced, record, lease, token] = newKeys(5);
     const short = 600.5;
-    const kept = await win(store, renewed, short);
-    expect(await store.renew([kept], MINUTE)).toEqual([true]);
-    const tokens = [...(await store.tokens([extended], short)), ...(await store.tokens([notShortened], MINUTE))];
-    await store.tokens([extended], MINUTE);
+    // A machine that stalls can let them end before they are prolonged, which would prove nothing.
+    const { renewed, extended, kept, first, renewal } = await eventually(async () => {
+      const [[renewed, extended], start] = [newKeys(2), performance.now()];
+      const [kept, [first]] = await Promise.all([win(store, renewed, short), store.tokens([extended], short)]);
+      const [renewal] = await Promise.all([store.renew([kept], MINUTE), store.tokens([extended], MINUTE)]);
+      return performance.now() - start < short - 50 && { renewed, extended, kept, first, renewal };
+    }, 'a turn without a stall');
+    expect(renewal).toEqual([true]);
+    const tokens = [first, ...(await store.tokens([notShortened], MINUTE))];
     await store.tokens([notShortened, token], short);
     const overtaken = await win(store, replaced);
     await putOne(store, replaced, newRecord(), short);

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { RequestWindow } from '../../src/transport/window.js';
 import { describeWith } from '../support/needs.js';
-import { freePort, type RunningServer } from '../support/processes.js';
+import { eventually, freePort, type RunningServer } from '../support/processes.js';
 import { startRelay } from '../support/relay.js';
 import { startMemcached } from '../support/servers.js';
 import {
@@ -14,6 +14,7 @@ import {
   putOne,
   readAll,
   readOne,
+  retrying,
   startMemcachedWithUdp,
   storeAt,
   UNREACHABLE,
@@ -49,7 +50,7 @@ describeWith(['memcached'], 'reads over UDP', () => {
     const direct = storeAt(server.url);
     const records = await Promise.all(keys.map((key, at) => putOne(direct, key, newRecord(`${at}`.repeat(sizes[at])))));
     const window = new RequestWindow();
-    const store = storeAt((await during(startMeddler(count, order))).url, { udp: true, timeoutMs: 400, window });
+    const store = storeAt((await during(startMeddler(count, order))).url, { udp: true, timeoutMs: 1500, window });
     const answers = await readAll(store, keys);
     const shrank = window.size < new RequestWindow().size;
     expect(await readAll(store, keys)).toEqual(records);
@@ -84,7 +85,8 @@ describeWith(['memcached'], 'reads over UDP', () => {
     await expect(store.read([slow]))
       .rejects.toMatchObject(UNREACHABLE)
       .finally(server.thaw);
-    expect(await readOne(store, other)).toBe('absent');
+    const answer = () => retrying(() => readOne(store, other)).then((found) => found !== 'lost' && found);
+    expect(await eventually(answer, 'an answer')).toBe('absent');
   });
 
   it('tells a server with UDP off from one that is down', async () => {

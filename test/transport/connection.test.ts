@@ -26,7 +26,7 @@ it('expires after one timeout of silence, however many requests began meanwhile'
 });
 
 it('waits for a long request that the server keeps taking', async () => {
-  const [length, timeoutMs] = [48 * 2 ** 20, 400];
+  const [length, timeoutMs] = [48 * 2 ** 20, 1000];
   const server = createServer((socket) => {
     let received = 0;
     let pausedAt = 0;

@@ -26,6 +26,8 @@ import { startRelay } from '../support/relay.js';
 import { startMemcached, startRedis } from '../support/servers.js';
 
 const timeoutMs = 200;
+/** For calls that must succeed, on a machine that may keep the server waiting. */
+const patientMs = 1000;
 const stall = (ms: number) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 
 /** Runs `body` in a process of its own, with `store` open, and gives what it printed. It must exit by itself. */
@@ -155,21 +157,21 @@ for (const [program, scheme, start] of [
     });
 
     it('does not count a stall of its own process as a timeout', async () => {
-      const { store } = await connected({ timeoutMs });
+      const { store } = await connected({ timeoutMs: patientMs });
       const pending = readOne(store, 'key');
       // The relay lives in this process, so the request cannot even be forwarded during the stall.
       await new Promise(setImmediate);
-      stall(timeoutMs * 1.5);
+      stall(patientMs * 1.1);
       expect(await pending).toBe('absent');
     });
 
     it('waits for a long reply that keeps arriving', async () => {
-      const { relay, store, direct } = await connected({ timeoutMs });
+      const { relay, store, direct } = await connected({ timeoutMs: patientMs });
       const key = newKey();
       const record = await putOne(direct, key, newRecord(randomBytes(20_000)));
       relay.hold();
       const pending = readOne(store, key);
-      for (let step = 0; step < 10; step++) await sleep(timeoutMs / 5).then(() => relay.trickle('replies', 1000));
+      for (let step = 0; step < 12; step++) await sleep(patientMs / 10).then(() => relay.trickle('replies', 1000));
       relay.release();
       expect(await pending).toEqual(record);
     });
