@@ -1,22 +1,16 @@
 import { availableParallelism } from 'node:os';
 import { freePort, type RunningServer, residentBytes } from '../../test/support/processes.js';
 import { startMemlease } from '../../test/support/servers.js';
-import { applyLoad, type DataSet, fill, type Shape } from '../server/load.js';
+import { applyLoad, type DataSet, fill, keysPerCpuSecond } from '../server/load.js';
 import { SHAPES } from '../server/shapes.js';
 import { median } from '../support/compare.js';
-import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
+import { pinToCores } from '../support/cpu.js';
 import { printTable } from '../support/table.js';
 
 /** Short turns, since the machine's speed drifts by more than the cost being measured. */
 const TURN_MS = 120;
 const TURNS = 15;
 const WARM_UP_MS = 1000;
-
-async function cpuPerKey(server: RunningServer, data: DataSet, shape: Shape): Promise<number> {
-  const before = cpuSecondsOf(server.pid);
-  const keys = await applyLoad(server.port, 'text', data, shape, TURN_MS);
-  return (cpuSecondsOf(server.pid) - before) / keys;
-}
 
 /** For each shape, the ratio of each turn; and the extra resident bytes. */
 async function measurePair(data: DataSet): Promise<{ ratios: number[][]; extraBytes: number }> {
@@ -36,9 +30,9 @@ async function measurePair(data: DataSet): Promise<{ ratios: number[][]; extraBy
     const ratios: number[][] = [];
     for (const shape of Object.values(SHAPES)) {
       const turns: number[] = [];
-      while (turns.length < TURNS) {
-        turns.push((await cpuPerKey(watched, data, shape)) / (await cpuPerKey(plain, data, shape)));
-      }
+      const speedOf = (server: RunningServer): Promise<number> =>
+        keysPerCpuSecond(server, 'text', data, shape, TURN_MS);
+      while (turns.length < TURNS) turns.push((await speedOf(plain)) / (await speedOf(watched)));
       ratios.push(turns);
     }
     return { ratios, extraBytes: residentBytes(watched.pid) - residentBytes(plain.pid) };

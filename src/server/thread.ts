@@ -70,8 +70,8 @@ export class ServerThread implements ConnectionHost, ThreadContext {
   /** Loads what only some servers need. Every thread must be through this before any listens. */
   async prepare(): Promise<void> {
     if (this.shared.statistics !== undefined) {
-      const { Probe } = await import('./statistics/probe.js');
-      this.#probe = new Probe(this.shared.statistics, this.#number, this.engine);
+      const { startProbe } = await import('./statistics/probe.js');
+      this.#probe = startProbe(this.shared.statistics, this.#number, this.engine);
       this.engine.observer = this.#probe;
     }
     if (this.shared.resp === undefined) return;

@@ -6,7 +6,7 @@ import { Key } from '../../src/engine/key.js';
 import { createEngineMemory } from '../../src/engine/memory.js';
 import { COLLECT_MS, Collector } from '../../src/server/statistics/collector.js';
 import { allocateStatistics } from '../../src/server/statistics/memory.js';
-import { Probe } from '../../src/server/statistics/probe.js';
+import { PERIOD_MS, Probe } from '../../src/server/statistics/probe.js';
 import { seededRandom } from '../support/random.js';
 
 const VALUE = Region.allocate(2 ** 20);
@@ -58,7 +58,11 @@ export class Rig {
 
   pass(ms: number) {
     this.engine.now += ms;
-    for (; this.#collectedAt + COLLECT_MS <= this.engine.now; this.#collectedAt += COLLECT_MS) this.collector.collect();
+    while (this.#collectedAt + COLLECT_MS <= this.engine.now) {
+      this.#collectedAt += COLLECT_MS;
+      if (this.#collectedAt % PERIOD_MS === 0) this.probe.beginPeriod();
+      this.collector.collect();
+    }
   }
 
   details() {

@@ -69,6 +69,7 @@ describe('sampling', () => {
     }
     const { prefixes, hotKeys } = rig.details();
     const [post, absent] = prefixes;
+    rig.pass(1000);
     expect(rig.collector.totals().hits + rig.collector.totals().misses).toBe(200_000);
     expect(post.counts.hits / 150_000).toBeCloseTo(1, 1);
     expect(absent.counts.misses / 50_000).toBeCloseTo(1, 1);

@@ -4,24 +4,23 @@ import type { Engine } from '../../engine/engine.js';
 import { hashBytes } from '../../engine/key.js';
 import { KeyEvent } from '../../engine/observer.js';
 import { Census, itemsIn, SAMPLE_ITEMS } from './census.js';
-import { Dial, Kind, NOTES, Note, type StatisticsMemory, samplerOf } from './memory.js';
+import { Dial, Kind, NOTES, Note, type StatisticsMemory } from './memory.js';
 import { Prefixes } from './prefixes.js';
 import { HotKeys, LargestKeys, nameOf } from './ranked-keys.js';
 import { Ring } from './ring.js';
-import type { Sampler } from './sampler.js';
 import { SizingModel } from './sizing.js';
 
-export const COLLECT_MS = 50;
+/** Each round starts with cold caches, which costs as much as its work. */
+export const COLLECT_MS = 100;
 const PERIOD_MS = 1000;
 const PERIODS_PER_RETIREMENT = 60;
-const CENSUS_REST_MS_PER_ITEM = 0.4;
+const CENSUS_REST_MS_PER_ITEM = 0.6;
 const SLOW_COMMANDS_KEPT = 50;
 
 /** Turns what all threads' probes leave into statistics. It runs on the main thread. */
 export class Collector {
   readonly #engine: Engine;
   readonly #memory: StatisticsMemory;
-  readonly #samplers: readonly Sampler[];
   readonly #notes: Ring;
   readonly #prefixes = new Prefixes();
   readonly #hotKeys = new HotKeys();
@@ -36,7 +35,6 @@ export class Collector {
   constructor(engine: Engine, memory: StatisticsMemory) {
     this.#engine = engine;
     this.#memory = memory;
-    this.#samplers = memory.threads.map((_, thread) => samplerOf(memory, thread));
     this.#notes = new Ring(memory.notes, NOTES);
     this.#largestKeys = new LargestKeys(engine);
     this.#census = new Census(engine, this.#prefixes, this.#largestKeys);
@@ -51,11 +49,10 @@ export class Collector {
     this.#sizing.advance(this.#total(KeyEvent.Hit) + misses, misses);
     this.#takeCensus();
     if (this.#engine.now - this.#periodBeganAt >= PERIOD_MS) this.#beginPeriod();
-    this.#largestKeys.raiseBar();
     this.#memory.dials[Dial.LargeBytes] = this.#largestKeys.bar;
   }
 
-  /** Exact, unlike the counts by prefix. */
+  /** Exact, unlike the counts by prefix, though under load they are a few events behind for up to a second. */
   totals(): Record<string, number> {
     return Object.fromEntries(PREFIX_COUNTERS.map((name, event) => [name, this.#total(event)]));
   }
@@ -77,7 +74,7 @@ export class Collector {
   }
 
   #total(event: KeyEvent): number {
-    return this.#samplers.reduce((total, sampler) => total + sampler.total(event), 0);
+    return this.#memory.threads.reduce((total, { totals }) => total + totals[event], 0);
   }
 
   #takeCensus(): void {
@@ -89,7 +86,6 @@ export class Collector {
 
   #beginPeriod(): void {
     this.#periodBeganAt = this.#engine.now;
-    for (const sampler of this.#samplers) sampler.beginPeriod();
     this.#hotKeys.fade();
     this.#largestKeys.refresh();
     if (++this.#periods % PERIODS_PER_RETIREMENT === 0) this.#prefixes.retireIdle();

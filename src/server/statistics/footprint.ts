@@ -7,7 +7,8 @@ const INDEX_BYTES = 8;
 
 /** The item's header, key and value, or all the nodes of a collection. */
 export function sizeOf(item: Item): number {
-  return item.bytes + nodeBytesOf(item);
+  // Every write asks, and most items are all in one chunk.
+  return item.has(Mark.Chained | Mark.HasSpaceAndType) ? item.bytes + nodeBytesOf(item) : headBytes(item.shape);
 }
 
 /** All the memory that the item keeps from others: its whole chunks and its place in the index. */

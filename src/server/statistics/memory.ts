@@ -1,6 +1,5 @@
 import { Latency } from '../../core/latency.js';
 import { Ring, type RingShape } from './ring.js';
-import { Sampler } from './sampler.js';
 
 /** What is sampled or reported besides the events of keys, and numbered on from `KeyEvent.Count`. */
 export const enum Kind {
@@ -51,11 +50,8 @@ export const enum Dial {
 }
 
 export const NOTES: RingShape = { records: 8192, recordBytes: Note.Text + Note.TextBytes };
-export const TRACE: RingShape = { records: 16_384, recordBytes: 24 };
+export const TRACE: RingShape = { records: 32_768, recordBytes: 24 };
 
-/** Of each kind, in a second, over all threads. */
-const SAMPLES = 1000;
-const LEAST_SAMPLES_PER_THREAD = 100;
 /** Tracing a key costs about a third of serving it. */
 const FIRST_TRACE_MASK = 31;
 
@@ -64,7 +60,8 @@ export interface StatisticsMemory {
   readonly dials: Int32Array;
   readonly notes: SharedArrayBuffer;
   readonly trace: SharedArrayBuffer;
-  readonly threads: readonly { readonly samples: Float64Array; readonly latency: Float64Array }[];
+  /** `totals` counts a thread's events, by kind. */
+  readonly threads: readonly { readonly totals: Float64Array; readonly latency: Float64Array }[];
 }
 
 export function allocateStatistics(threads: number): StatisticsMemory {
@@ -76,12 +73,8 @@ export function allocateStatistics(threads: number): StatisticsMemory {
     notes: Ring.allocate(NOTES),
     trace: Ring.allocate(TRACE),
     threads: Array.from({ length: threads }, () => ({
-      samples: floats(Sampler.lengthFor(Kind.SampledKinds)),
+      totals: floats(Kind.SampledKinds),
       latency: floats(Latency.Length),
     })),
   };
-}
-
-export function samplerOf({ threads }: StatisticsMemory, thread: number): Sampler {
-  return new Sampler(threads[thread].samples, Math.max(LEAST_SAMPLES_PER_THREAD, SAMPLES / threads.length));
 }

@@ -82,19 +82,22 @@ export class LargestKeys {
   readonly #engine: Engine;
   readonly #key = new Key();
   #sizes = new TopKeys(CANDIDATES);
-  /** Only a larger item is worth offering. */
-  bar = 0;
+  #bar: number | undefined;
 
   constructor(engine: Engine) {
     this.#engine = engine;
   }
 
-  offer(name: string, bytes: number): void {
-    if (bytes > this.bar) this.#sizes.set(name, bytes);
+  /** Only a larger item is worth offering. */
+  get bar(): number {
+    this.#bar ??= this.#sizes.top(CANDIDATES)[CANDIDATES - 1]?.score ?? 0;
+    return this.#bar;
   }
 
-  raiseBar(): void {
-    this.bar = this.#sizes.top(CANDIDATES)[CANDIDATES - 1]?.score ?? 0;
+  offer(name: string, bytes: number): void {
+    if (bytes <= this.bar) return;
+    this.#sizes.set(name, bytes);
+    this.#bar = undefined;
   }
 
   /** Forgets the candidates that have gone, and measures the others again. */
@@ -105,7 +108,7 @@ export class LargestKeys {
       const bytes = this.#measure(key);
       if (bytes > 0) this.#sizes.set(key, bytes);
     }
-    this.raiseBar();
+    this.#bar = undefined;
   }
 
   rows(): LargeKey[] {

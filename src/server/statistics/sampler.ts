@@ -1,73 +1,57 @@
-const enum Field {
-  Seen,
-  /** The value of `Seen` at which the next sample is taken. */
-  Next,
-  /** One in so many events is sampled. */
-  Stride,
-  SamplesLeft,
-  SeenBeforePeriod,
-  Count = 8,
-}
-
 /** A burst that outruns its stride doubles it after each such share of a period's budget. */
 const BURST_SHARE = 0.25;
 
 /**
- * Counts one thread's events of several kinds, and picks about `budget` of each kind in a period: all of them while
- * they are few. Gaps are random, so that no rhythm in the traffic can hide a key.
+ * Counts one thread's events of one kind, and picks about `budget` of them in a period: all of them while they are few.
+ * Gaps are random, so that no rhythm in the traffic can hide a key.
  */
 export class Sampler {
-  readonly #state: Float64Array;
+  /** One number, which other threads read. It is brought up to date by each sample and each period. */
+  readonly #total: Float64Array;
   readonly #budget: number;
+  /** Events to go until the next sample. An event that is passed over touches nothing else. */
+  #left = 1;
+  #gap = 1;
+  /** One in so many events is sampled. */
+  #stride = 1;
+  #samplesLeft = 0;
+  #totalBeforePeriod = 0;
 
-  static lengthFor(kinds: number): number {
-    return kinds * Field.Count;
-  }
-
-  constructor(state: Float64Array, budget: number) {
-    this.#state = state;
+  constructor(total: Float64Array, budget: number) {
+    this.#total = total;
     this.#budget = budget;
+    this.beginPeriod();
   }
 
   /** Counts an event. If it returns true, call `take`. */
-  isDue(kind: number): boolean {
-    const at = kind * Field.Count;
-    return ++this.#state[at + Field.Seen] >= this.#state[at + Field.Next];
+  isDue(): boolean {
+    return --this.#left === 0;
   }
 
   /** Returns how many events the sample stands for. */
-  take(kind: number): number {
-    const state = this.#state;
-    const at = kind * Field.Count;
-    const weight = state[at + Field.Stride] || 1;
-    if (--state[at + Field.SamplesLeft] > 0) this.#aim(at, weight);
-    else this.#restart(at, weight * 2, this.#budget * BURST_SHARE);
+  take(): number {
+    const weight = this.#stride;
+    if (--this.#samplesLeft <= 0) {
+      this.#stride *= 2;
+      this.#samplesLeft = this.#budget * BURST_SHARE;
+    }
+    this.#beginGap();
     return weight;
   }
 
-  total(kind: number): number {
-    return this.#state[kind * Field.Count + Field.Seen];
-  }
-
-  /** Fits each stride to the period that has ended. Any thread may call it: a race costs one sample its true weight. */
+  /** Fits the stride to the period that has ended. */
   beginPeriod(): void {
-    const state = this.#state;
-    for (let at = 0; at < state.length; at += Field.Count) {
-      const seen = state[at + Field.Seen];
-      const stride = Math.ceil((seen - state[at + Field.SeenBeforePeriod]) / this.#budget);
-      state[at + Field.SeenBeforePeriod] = seen;
-      this.#restart(at, Math.max(1, stride), this.#budget * (1 + BURST_SHARE));
-    }
+    const total = this.#total[0] + this.#gap - this.#left;
+    this.#stride = Math.max(1, Math.ceil((total - this.#totalBeforePeriod) / this.#budget));
+    this.#samplesLeft = this.#budget * (1 + BURST_SHARE);
+    this.#totalBeforePeriod = total;
+    this.#beginGap();
   }
 
-  #restart(at: number, stride: number, samples: number): void {
-    this.#state[at + Field.Stride] = stride;
-    this.#state[at + Field.SamplesLeft] = samples;
-    this.#aim(at, stride);
-  }
-
-  #aim(at: number, stride: number): void {
-    const skipped = stride === 1 ? 0 : Math.floor(Math.log(1 - Math.random()) / Math.log1p(-1 / stride));
-    this.#state[at + Field.Next] = this.#state[at + Field.Seen] + 1 + skipped;
+  #beginGap(): void {
+    this.#total[0] += this.#gap - this.#left;
+    const skipped = this.#stride === 1 ? 0 : Math.log(1 - Math.random()) / Math.log1p(-1 / this.#stride);
+    // As a small integer, which V8 stores without a box.
+    this.#gap = this.#left = (1 + skipped) | 0;
   }
 }
