@@ -10,9 +10,9 @@ import { commandMaker, formsOf, REDIS_FORMS, VALKEY_FORMS } from './generator.js
 const UNORDERED = new Set(['KEYS', 'SMEMBERS', 'SUNION', 'SINTER', 'SDIFF', 'SPOP', 'HKEYS', 'HVALS']);
 const RANDOM = new Set(['SRANDMEMBER', 'HRANDFIELD', 'ZRANDMEMBER']);
 const SECONDS_PER_UNIT: Record<string, number> = { TTL: 1, EXPIRETIME: 1, PTTL: 1e-3, PEXPIRETIME: 1e-3 };
-/** Redis rounds a timeout up to its next tick, unless the command is in a transaction, where it does not wait. */
 /** Unlike Redis, we refuse a transaction in which such a SORT follows a write to its key. */
 const mayFollowWrite = (command) => !['SORT', 'GET', 'STORE'].every((word) => command.includes(word));
+/** Redis rounds a timeout up to its next tick, unless the command is in a transaction, where it does not wait. */
 const BLOCKING = /^B[LRZ]/;
 
 function shapeOf(reply: Reply): unknown {

@@ -1,4 +1,5 @@
 import type { Engine } from '../../engine/engine.js';
+import { Keys } from '../../engine/key.js';
 import { Topic, TopicId } from '../../engine/topic.js';
 import type { Request } from '../../protocol/resp/request.js';
 import type { Client } from './client.js';
@@ -37,7 +38,8 @@ export class SlowLog {
   consider(client: Client, job: Job, ms: number): void {
     const threshold = this.#shared.dials[Dial.SlowMicroseconds];
     if (ms * 1000 < threshold || threshold < 0 || client.peer === undefined) return;
-    this.#engine.observer?.slow(job.command.name, job.keyCount > 0 ? job.key(0) : undefined, ms);
+    const key = job.keyCount > 0 && job.key(0).length <= Keys.MaxBytes ? job.key(0) : undefined;
+    this.#engine.observer?.slow(job.command.name, key, ms);
     const id = Atomics.add(this.#shared.tallies, Tally.SlowLogIds, 1);
     const { remote } = client.peer.addresses;
     this.#topic.publish([
