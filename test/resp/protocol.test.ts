@@ -54,7 +54,7 @@ describe('the parser', () => {
           next >= 0;
           next = parser.parse(source, next, end - base, request)
         ) {
-          parsed.push(request.texts(0));
+          parsed.push(Array.from({ length: request.count }, (_, index) => request.text(index)));
           at = base + next;
         }
       }

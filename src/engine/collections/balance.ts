@@ -1,7 +1,17 @@
 import { CHUNK_BYTES, sizeClassOf } from '../size-classes.js';
 import { boundOf, childOf, formatBranch, insertChild, moveChildren, recount, removeChild, setBound } from './branch.js';
 import { Branch, countOf, kindOf, Leaf, Node, NodeKind } from './layout.js';
-import { capacityOf, endOf, formatLeaf, freeBytes, skipRecords, startOf, transfer, usedBytes } from './leaf.js';
+import {
+  capacityOf,
+  endOf,
+  formatLeaf,
+  freeBytes,
+  skipRecords,
+  startOf,
+  strideOf,
+  transfer,
+  usedBytes,
+} from './leaf.js';
 import type { Tree } from './tree.js';
 
 /** A full leaf shares with a sibling that has this much free before it splits, so that leaves end up fuller. */
@@ -152,7 +162,7 @@ function evenOut(tree: Tree, parent: number, slot: number): void {
     transfer(arena, right, startOf(arena, right), recordsWithin(tree, right, -surplus), left, endOf(arena, left));
   } else {
     const kept = recordsWithin(tree, left, usedBytes(arena, left) - surplus - 1) + 1;
-    const from = skipRecords(arena, startOf(arena, left), kept);
+    const from = skipRecords(arena, left, startOf(arena, left), kept);
     transfer(arena, left, from, countOf(arena, left) - kept, right, startOf(arena, right));
   }
   setBound(arena, parent, slot + 1, tree.orderAt(startOf(arena, right)));
@@ -164,6 +174,7 @@ function evenOut(tree: Tree, parent: number, slot: number): void {
 function recordsWithin({ arena }: Tree, leaf: number, size: number): number {
   const { bytes } = arena.region;
   const start = startOf(arena, leaf);
+  if (strideOf(arena, leaf) !== 0) return Math.floor(size / strideOf(arena, leaf));
   let records = 0;
   for (let at = start + bytes[start]; at <= start + size; at += bytes[at]) records++;
   return records;

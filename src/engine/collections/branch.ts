@@ -24,6 +24,13 @@ export function setBound(arena: Arena, branch: number, slot: number, order: numb
   arena.floats[((branch + Branch.Orders) >> 3) + slot] = order;
 }
 
+/** Whether the child in `slot` is the only one that can hold such an order. */
+export function onlyLeadsTo(arena: Arena, branch: number, slot: number, order: number): boolean {
+  const last = countOf(arena, branch) - 1;
+  if (slot > last || (slot > 0 && boundOf(arena, branch, slot) >= order)) return false;
+  return slot === last || boundOf(arena, branch, slot + 1) > order;
+}
+
 export function entriesAt(arena: Arena, branch: number, slot: number): number {
   return arena.words[((branch + Branch.Counts) >> 2) + slot];
 }

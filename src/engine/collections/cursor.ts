@@ -1,8 +1,9 @@
 import type { Arena } from '../arena.js';
 import type { Shard } from '../shard.js';
-import { childOf } from './branch.js';
+import { childOf, onlyLeadsTo } from './branch.js';
 import { Branch, countOf, entriesUnder, kindOf, Node, NodeKind, Ordering, Record } from './layout.js';
-import { endOf, forEachSpill, skipRecords, spillFieldOf, startOf } from './leaf.js';
+import { endOf, forEachSpill, skipRecords, spillFieldOf, startOf, strideOf } from './leaf.js';
+import { Path, pathTo, slotIn } from './paths.js';
 import { compareSpans, Span } from './span.js';
 import { nameLengthOf, readSpill, valueLengthOf } from './spill.js';
 
@@ -99,31 +100,23 @@ export class Cursor {
     const { arena } = this;
     let node = this.root;
     if (node === 0) return this.#enterNothing();
+    const path = this.ordering === Ordering.Hash ? pathTo(order) : Path.Unknown;
     let depth = 0;
     for (; kindOf(arena, node) === NodeKind.Branch; depth++) {
-      node = this.#descend(depth, node, this.#slotFor(node, order, name));
+      const likely = slotIn(path, depth);
+      const isRight = path !== Path.Unknown && onlyLeadsTo(arena, node, likely, order);
+      node = this.#descend(depth, node, isRight ? likely : this.#slotFor(node, order, name));
     }
-    if (depth > 0) touchLeaf(arena, node);
-    const { bytes, view } = arena.region;
-    const end = endOf(arena, node);
-    let at = startOf(arena, node);
-    let index = 0;
-    if (this.ordering === Ordering.Hash) {
-      const hash = order | 0;
-      for (; at < end && view.getInt32((at + Record.Order) | 0, true) < hash; at = (at + view.getUint8(at)) | 0)
-        index++;
-    } else {
-      for (; at < end && view.getFloat64((at + Record.Order) | 0, true) < order; at = (at + view.getUint8(at)) | 0)
-        index++;
+    if (depth > 0 && path === Path.Unknown) touchLeaf(arena, node);
+    this.depth = depth;
+    this.leaf = node;
+    if (strideOf(arena, node) === 0) this.#walkTo(order);
+    else this.#bisectTo(order);
+    for (const end = endOf(arena, node); this.at < end && this.orderAt(this.at) === order; this.skip()) {
+      const comparison = this.#compareName(this.at, name);
+      if (comparison >= 0) return comparison === 0;
     }
-    let comparison = 1;
-    for (; at < end && this.orderAt(at) === order; at += bytes[at]) {
-      comparison = this.#compareName(at, name);
-      if (comparison >= 0) break;
-      index++;
-    }
-    this.#enter(depth, node, at, index);
-    return comparison === 0;
+    return false;
   }
 
   /** Looks through a packed tree whatever its order. Without a match it ends past the last entry. */
@@ -170,8 +163,8 @@ export class Cursor {
       node = this.#descend(depth, node, slot);
     }
     if (left === countOf(arena, node)) return this.#enter(depth, node, endOf(arena, node), left);
-    if (depth > 0 && left > 0) touchLeaf(arena, node);
-    this.#enter(depth, node, skipRecords(arena, startOf(arena, node), left), left);
+    if (depth > 0 && left > 0 && strideOf(arena, node) === 0) touchLeaf(arena, node);
+    this.#enter(depth, node, skipRecords(arena, node, startOf(arena, node), left), left);
   }
 
   /** Moves from the end of a leaf to the start of the next. False past the last entry. */
@@ -203,7 +196,7 @@ export class Cursor {
   /** There must be an entry before the position. */
   previous(): void {
     if (this.index === 0) this.seekRank(this.rank - 1);
-    else this.at = skipRecords(this.arena, startOf(this.arena, this.leaf), --this.index);
+    else this.at = skipRecords(this.arena, this.leaf, startOf(this.arena, this.leaf), --this.index);
   }
 
   /** A bound on the values in a run of ranks, from a look at their leaves. The position is lost. */
@@ -217,6 +210,32 @@ export class Cursor {
       });
     }
     return longest;
+  }
+
+  /** To the leaf's first record whose order is not lower. */
+  #walkTo(order: number): void {
+    const { arena, leaf } = this;
+    const { view } = arena;
+    const end = endOf(arena, leaf);
+    let at = startOf(arena, leaf);
+    let index = 0;
+    for (; at < end && this.orderAt(at) < order; at = (at + view.getUint8(at)) | 0) index++;
+    this.at = at;
+    this.index = index;
+  }
+
+  /** Like `#walkTo`, where the records have one size. */
+  #bisectTo(order: number): void {
+    const { arena, leaf } = this;
+    const stride = strideOf(arena, leaf);
+    const start = startOf(arena, leaf);
+    let index = 0;
+    for (let count = countOf(arena, leaf); count > 0; count >>= 1) {
+      const half = count >> 1;
+      index += (count - half) & -Number(this.orderAt((start + Math.imul(index + half, stride)) | 0) < order);
+    }
+    this.at = start + index * stride;
+    this.index = index;
   }
 
   #descend(level: number, branch: number, slot: number): number {

@@ -1,6 +1,6 @@
 import type { Item } from '../item.js';
 import type { Shard } from '../shard.js';
-import { Head } from './layout.js';
+import { rootFieldOf } from './head.js';
 import { SortedSet } from './sorted-set.js';
 import type { Span } from './span.js';
 import { Table } from './table.js';
@@ -8,23 +8,30 @@ import { Table } from './table.js';
 const DEADLINES_ROOT = 1;
 
 export function hasDeadlines(item: Item): boolean {
-  return item.region.view.getInt32(item.valueStart + Head.Roots + DEADLINES_ROOT * Head.RootBytes, true) !== 0;
+  return item.region.view.getInt32(rootFieldOf(item.valueStart, DEADLINES_ROOT), true) !== 0;
 }
 
 /** Fields, and a sorted set of those that expire, scored by when. A hash without any pays nothing for it. */
 export class Hash {
   readonly fields: Table;
-  readonly deadlines: SortedSet;
+  readonly #deadlines: SortedSet;
+  #areDeadlinesOpen = false;
 
   constructor(shard: Shard, seed: number) {
     this.fields = new Table(shard, seed);
-    this.deadlines = new SortedSet(shard, seed);
+    this.#deadlines = new SortedSet(shard, seed);
   }
 
   open(shard: Shard, item: Item): this {
     this.fields.open(shard, item);
-    this.deadlines.open(shard, item, DEADLINES_ROOT);
+    this.#areDeadlinesOpen = false;
     return this;
+  }
+
+  get deadlines(): SortedSet {
+    if (!this.#areDeadlinesOpen) this.#deadlines.openBeside(this.fields.tree, DEADLINES_ROOT);
+    this.#areDeadlinesOpen = true;
+    return this.#deadlines;
   }
 
   get earliestDeadline(): number {
@@ -40,12 +47,12 @@ export class Hash {
 
   /** Says whether the field is new. It loses any deadline. */
   set(name: Span, value: Span): boolean {
-    if (this.deadlines.tree.root !== 0) this.deadlines.delete(name);
+    if (this.fields.tree.hasRoot(DEADLINES_ROOT)) this.deadlines.delete(name);
     return this.fields.set(name, value);
   }
 
   delete(name: Span): boolean {
-    if (this.deadlines.tree.root !== 0) this.deadlines.delete(name);
+    if (this.fields.tree.hasRoot(DEADLINES_ROOT)) this.deadlines.delete(name);
     return this.fields.delete(name);
   }
 

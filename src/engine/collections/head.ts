@@ -7,6 +7,11 @@ export function headBytesOf(type: CollectionType): number {
   return Head.Roots + (type === CollectionType.SortedSet ? 2 : 1) * Head.RootBytes;
 }
 
+/** Where a collection keeps a root, given where its item's value starts. */
+export function rootFieldOf(head: number, rootNumber: number): number {
+  return head + Head.Roots + rootNumber * Head.RootBytes;
+}
+
 /** The root of the tree that has the collection's entries, or 0 if it has none. */
 export function mainRootOf(item: Item): number {
   return item.region.view.getInt32(item.valueStart + Head.Roots, true);

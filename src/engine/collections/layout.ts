@@ -42,7 +42,9 @@ export const enum Leaf {
   End = 6,
   Capacity = 12,
   MayHaveSpills = 9,
-  HeaderBytes = 14,
+  /** The size of every record, as with ids of one length, so that any is found at once. 0 once they have differed. */
+  Stride = 14,
+  HeaderBytes = 15,
   Room = 1024 - HeaderBytes,
 }
 

@@ -1,6 +1,7 @@
 import { copyBytes } from '../../core/region.js';
 import type { Arena } from '../arena.js';
 import { countOf, Leaf, Node, NodeKind, Record, setCount, setOwner } from './layout.js';
+import { moveBytes } from './move.js';
 
 export function startOf(arena: Arena, leaf: number): number {
   return leaf + arena.view.getUint16(leaf + Leaf.Start, true);
@@ -26,9 +27,14 @@ export function mayHaveSpills(arena: Arena, leaf: number): boolean {
   return arena.view.getUint8(leaf + Leaf.MayHaveSpills) !== 0;
 }
 
+export function strideOf(arena: Arena, leaf: number): number {
+  return arena.view.getUint8(leaf + Leaf.Stride);
+}
+
 export function formatLeaf(arena: Arena, leaf: number, capacity: number): void {
   arena.view.setUint8(leaf + Node.Kind, NodeKind.Leaf);
   arena.view.setUint8(leaf + Leaf.MayHaveSpills, 0);
+  arena.view.setUint8(leaf + Leaf.Stride, 0);
   arena.view.setUint16(leaf + Leaf.Capacity, capacity, true);
   setCount(arena, leaf, 0);
   setBounds(arena, leaf, leaf + Leaf.HeaderBytes, leaf + Leaf.HeaderBytes);
@@ -40,11 +46,19 @@ function setBounds(arena: Arena, leaf: number, start: number, end: number): void
 }
 
 /** The address of the record that lies `records` after the one at `from`. */
-export function skipRecords(arena: Arena, from: number, records: number): number {
+export function skipRecords(arena: Arena, leaf: number, from: number, records: number): number {
+  const stride = strideOf(arena, leaf);
+  if (stride !== 0) return from + records * stride;
   const { bytes } = arena.region;
   let at = from;
   for (let left = records; left > 0; left--) at += bytes[at];
   return at;
+}
+
+/** Call before records of this stride are added. */
+export function noteStride(arena: Arena, leaf: number, stride: number): void {
+  if (stride !== strideOf(arena, leaf))
+    arena.view.setUint8(leaf + Leaf.Stride, countOf(arena, leaf) === 0 ? stride : 0);
 }
 
 /** Makes room for `records` of `size` bytes in all before the record at `at`, and returns where it is. */
@@ -84,7 +98,8 @@ export function closeGap(arena: Arena, leaf: number, at: number, size: number, r
 
 /** Moves `records` from the one at `from` on into another leaf, before its record at `before`. */
 export function transfer(arena: Arena, leaf: number, from: number, records: number, to: number, before: number): void {
-  const size = skipRecords(arena, from, records) - from;
+  const size = skipRecords(arena, leaf, from, records) - from;
+  noteStride(arena, to, strideOf(arena, leaf));
   copyBytes(arena.region, from, arena.region, openGap(arena, to, before, size, records), size);
   closeGap(arena, leaf, from, size, records);
   if (!mayHaveSpills(arena, leaf)) return;
@@ -116,27 +131,4 @@ export function forEachSpill(
 
 export function adoptSpills(arena: Arena, leaf: number): void {
   forEachSpill(arena, leaf, (spill) => setOwner(arena, spill, leaf));
-}
-
-/** The ranges may overlap. `copyWithin` goes byte by byte on shared memory unless both are aligned alike. */
-function moveBytes(view: DataView, from: number, to: number, length: number): void {
-  if (to < from) {
-    let at = 0;
-    for (; at + 8 <= length; at += 8) moveEight(view, from + at, to + at);
-    for (; at < length; at++) view.setUint8(to + at, view.getUint8(from + at));
-  } else if (to > from) {
-    let left = length;
-    for (; left >= 8; left -= 8) moveEight(view, from + left - 8, to + left - 8);
-    for (; left > 0; left--) view.setUint8(to + left - 1, view.getUint8(from + left - 1));
-  }
-}
-
-function moveEight(view: DataView, from: number, to: number): void {
-  const word = view.getFloat64(from | 0, true);
-  // JavaScript may change the bits of a NaN.
-  if (!Number.isNaN(word)) return view.setFloat64(to | 0, word, true);
-  const low = view.getInt32(from, true);
-  const high = view.getInt32(from + 4, true);
-  view.setInt32(to, low, true);
-  view.setInt32(to + 4, high, true);
 }

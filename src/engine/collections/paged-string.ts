@@ -22,7 +22,7 @@ export class PagedString {
   }
 
   open(shard: Shard, item: Item): this {
-    this.#tree.open(shard, item, 0);
+    this.#tree.open(shard, item);
     return this;
   }
 

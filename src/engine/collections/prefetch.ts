@@ -2,16 +2,20 @@ import type { Arena } from '../arena.js';
 import type { Engine } from '../engine.js';
 import { Item, ItemType } from '../item.js';
 import type { Key } from '../key.js';
-import { mainRootOf } from './head.js';
-import { Branch, CollectionType, Node, NodeKind } from './layout.js';
+import { childOf, entriesAt } from './branch.js';
+import { rootFieldOf } from './head.js';
+import { Branch, CollectionType, countOf, Head, kindOf, Node, NodeKind } from './layout.js';
+import { Path, rememberPath, withSlot } from './paths.js';
 import type { Span } from './span.js';
 import { orderOfName } from './table.js';
 
-const WORDS_PER_LINE = 16;
-/** Deeper than any real tree. It ends a descent through memory that is changing. */
-const MAX_DEPTH = 8;
-/** A child with fewer entries is taken for a leaf without a look, which would be the very wait to avoid. */
-const LEAF_ENTRIES = 128;
+const enum Guess {
+  WordsPerLine = 16,
+  /** A child with fewer entries is taken for a leaf without a look, which would be the very wait to avoid. */
+  LeafEntries = 128,
+  /** In place of a hash: there is no further to go. */
+  Arrived = -1,
+}
 
 /**
  * What `Stage` does for a batch's items, for the leaves of its collections. It takes no lock, so what it follows may be
@@ -21,8 +25,10 @@ export class LeafPrefetcher {
   readonly #engine: Engine;
   readonly #windows: readonly Item[];
   readonly #arenas: Arena[];
-  readonly #leaves: Int32Array;
+  readonly #nodes: Int32Array;
   readonly #lines: Int32Array;
+  readonly #hashes: Int32Array;
+  readonly #paths: Int32Array;
   readonly #sink = new Int32Array(1);
   #count = 0;
 
@@ -30,37 +36,67 @@ export class LeafPrefetcher {
     this.#engine = engine;
     this.#windows = engine.shards.map(({ arena }) => new Item(arena, 0));
     this.#arenas = Array.from({ length: capacity }, () => engine.arenas[0]);
-    this.#leaves = new Int32Array(capacity);
+    this.#nodes = new Int32Array(capacity);
     this.#lines = new Int32Array(capacity);
+    this.#hashes = new Int32Array(capacity);
+    this.#paths = new Int32Array(capacity);
   }
 
-  /** `key` has been through a `Stage`. `name` is the member or field that is likely to be looked up. */
-  add(key: Key, name: Span): void {
-    if (key.likelyItem === 0) return;
+  /** `key` has been through a `Stage`. `name` is the member or field that the command will look up, if any. */
+  add(key: Key, name: Span | undefined): void {
+    if (key.likelyItem === 0 || this.#count === this.#nodes.length) return;
     const { arena, number } = this.#engine.shardOf(key);
-    const item = this.#windows[number].at(key.likelyItem);
-    const { type } = item;
+    const { type, valueStart } = this.#windows[number].at(key.likelyItem);
     if (type === ItemType.Bytes) return;
-    const nodeBytes = arena.view.getInt32(item.valueStart, true);
+    const nodeBytes = arena.view.getInt32(valueStart + Head.NodeBytes, true);
     const isPacked = nodeBytes <= Node.Bytes;
-    if (!isPacked && type !== CollectionType.Hash && type !== CollectionType.Set) return;
-    const root = mainRootOf(item);
-    const leaf = isPacked ? root : leafFor(arena, root, orderOfName(name, this.#engine.memory.hashSeed));
-    if (!isNode(arena, leaf)) return;
-    this.#arenas[this.#count] = arena;
-    this.#lines[this.#count] = (isPacked ? nodeBytes + 63 : Node.Bytes) >> 6;
-    this.#leaves[this.#count++] = leaf >> 2;
+    if (!isPacked && (name === undefined || type === CollectionType.List || type === CollectionType.PagedString))
+      return;
+    // A large sorted set finds a name by its second tree.
+    const rootNumber = !isPacked && type === CollectionType.SortedSet ? 1 : 0;
+    const root = arena.view.getInt32(rootFieldOf(valueStart, rootNumber), true);
+    if (!isNode(arena, root)) return;
+    const index = this.#count++;
+    if (this.#arenas[index] !== arena) this.#arenas[index] = arena;
+    this.#nodes[index] = root;
+    this.#lines[index] = (isPacked ? nodeBytes + 63 : Node.Bytes) >> 6;
+    this.#hashes[index] = isPacked ? Guess.Arrived : orderOfName(name as Span, this.#engine.memory.hashSeed);
+    this.#paths[index] = 0;
   }
 
   load(): void {
+    // A level at a time, so that the waits of different descents overlap.
+    for (let level = 0, goesOn = true; goesOn && level < Path.MaxDepth; level++) {
+      goesOn = false;
+      for (let index = 0; index < this.#count; index++) {
+        if (this.#hashes[index] !== Guess.Arrived && this.#descend(index, level)) goesOn = true;
+      }
+    }
     let sum = 0;
     for (let index = 0; index < this.#count; index++) {
       const { words } = this.#arenas[index];
-      const leaf = this.#leaves[index];
-      for (let line = this.#lines[index] - 1; line >= 0; line--) sum ^= words[leaf + line * WORDS_PER_LINE];
+      const leaf = this.#nodes[index] >> 2;
+      for (let line = this.#lines[index] - 1; line >= 0; line--) sum ^= words[leaf + line * Guess.WordsPerLine];
     }
     this.#sink[0] = sum;
     this.#count = 0;
+  }
+
+  /** Says whether there is further to go. */
+  #descend(index: number, level: number): boolean {
+    const arena = this.#arenas[index];
+    const node = this.#nodes[index];
+    const hash = this.#hashes[index];
+    if (kindOf(arena, node) === NodeKind.Branch) {
+      const slot = slotFor(arena, node, hash);
+      const child = childOf(arena, node, slot);
+      this.#paths[index] = withSlot(this.#paths[index], level, slot);
+      if (isNode(arena, child)) this.#nodes[index] = child;
+      if (entriesAt(arena, node, slot) >= Guess.LeafEntries) return true;
+    }
+    rememberPath(hash, this.#paths[index]);
+    this.#hashes[index] = Guess.Arrived;
+    return false;
   }
 }
 
@@ -68,21 +104,14 @@ function isNode(arena: Arena, address: number): boolean {
   return address > 0 && address < arena.bytes - 2 * Node.Bytes;
 }
 
-function leafFor(arena: Arena, root: number, order: number): number {
-  const { words, floats, view } = arena;
-  let node = root;
-  for (let depth = 0; depth < MAX_DEPTH && isNode(arena, node); depth++) {
-    if (view.getUint8(node + Node.Kind) !== NodeKind.Branch) break;
-    const bounds = (node + Branch.Orders) >> 3;
-    let slot = 0;
-    for (let count = view.getUint8(node + Node.Count) & Branch.Fanout; count > 1; ) {
-      const half = count >> 1;
-      slot += half & -Number(floats[bounds + slot + half] <= order);
-      count -= half;
-    }
-    const entries = words[((node + Branch.Counts) >> 2) + slot];
-    node = words[((node + Branch.Children) >> 2) + slot];
-    if (entries < LEAF_ENTRIES) break;
+function slotFor(arena: Arena, branch: number, hash: number): number {
+  const { floats } = arena;
+  const bounds = (branch + Branch.Orders) >> 3;
+  let slot = 0;
+  for (let count = countOf(arena, branch) & Branch.Fanout; count > 1; ) {
+    const half = count >> 1;
+    slot += half & -Number(floats[bounds + slot + half] <= hash);
+    count -= half;
   }
-  return node;
+  return slot;
 }

@@ -24,11 +24,16 @@ export class SortedSet {
     this.#seed = seed;
   }
 
-  open(shard: Shard, item: Item, firstRoot = 0): this {
-    const { address, valueStart } = item;
-    this.tree.openAt(shard, address, valueStart, firstRoot);
-    this.index.openAt(shard, address, valueStart, firstRoot + 1);
+  open(shard: Shard, item: Item): this {
+    this.tree.open(shard, item);
+    this.index.openBeside(this.tree, 1);
     return this;
+  }
+
+  /** As part of the collection that `other` is open on. */
+  openBeside(other: Tree, firstRoot: number): void {
+    this.tree.openBeside(other, firstRoot);
+    this.index.openBeside(other, firstRoot + 1);
   }
 
   get size(): number {

@@ -28,7 +28,7 @@ export class Table {
   }
 
   open(shard: Shard, item: Item): this {
-    this.tree.open(shard, item, 0);
+    this.tree.open(shard, item);
     return this;
   }
 

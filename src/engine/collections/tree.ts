@@ -5,8 +5,9 @@ import { CHUNK_BYTES, sizeClassOf } from '../size-classes.js';
 import { makeRoom, tidyAfterRemoval } from './balance.js';
 import { addEntries, boundOf, setBound } from './branch.js';
 import { Cursor } from './cursor.js';
+import { rootFieldOf } from './head.js';
 import { countOf, Head, Leaf, Ordering, Record, setOwner } from './layout.js';
-import { closeGap, forEachSpill, freeBytes, mayHaveSpills, openGap, skipRecords } from './leaf.js';
+import { closeGap, forEachSpill, freeBytes, mayHaveSpills, noteStride, openGap, skipRecords } from './leaf.js';
 import type { Span } from './span.js';
 import { freeSpill, join, spillBytes, writeSpill } from './spill.js';
 
@@ -16,16 +17,18 @@ export class Tree extends Cursor {
   #head = 0;
   #rootField = 0;
 
-  open(shard: Shard, item: Item, rootNumber: number): void {
-    this.openAt(shard, item.address, item.valueStart, rootNumber);
+  open(shard: Shard, item: Item): void {
+    this.#openAt(shard, item.address, item.valueStart, 0);
   }
 
-  /** For a collection of several trees, which finds its item's value only once. */
-  openAt(shard: Shard, item: number, head: number, rootNumber: number): void {
-    this.#item = item;
-    this.#head = head;
-    this.#rootField = head + Head.Roots + rootNumber * Head.RootBytes;
-    this.openRoot(shard, shard.arena.view.getInt32(this.#rootField, true));
+  /** Opens another tree of the collection that `other` is open on. */
+  openBeside(other: Tree, rootNumber: number): void {
+    this.#openAt(other.shard, other.#item, other.#head, rootNumber);
+  }
+
+  /** Whether that tree of the collection has any entries. */
+  hasRoot(rootNumber: number): boolean {
+    return this.arena.view.getInt32(rootFieldOf(this.#head, rootNumber), true) !== 0;
   }
 
   /** The memory of the whole collection's nodes. */
@@ -44,6 +47,7 @@ export class Tree extends Cursor {
     const size = this.recordBytes(name, value);
     if (this.leaf === 0 || freeBytes(arena, this.leaf) < size) makeRoom(this, size, order);
     if (this.index === 0) this.#lowerBound(order);
+    noteStride(arena, this.leaf, size);
     this.at = openGap(arena, this.leaf, this.at, size, 1);
     this.#write(size, order, name, value);
     this.#countEntries(1);
@@ -98,6 +102,13 @@ export class Tree extends Cursor {
     slabs.free(node);
   }
 
+  #openAt(shard: Shard, item: number, head: number, rootNumber: number): void {
+    this.#item = item;
+    this.#head = head;
+    this.#rootField = rootFieldOf(head, rootNumber);
+    this.openRoot(shard, shard.arena.view.getInt32(this.#rootField, true));
+  }
+
   #isInline(size: number, name: Span, value: Span): boolean {
     return size === Record.Order + this.ordering + name.length + value.length;
   }
@@ -122,7 +133,7 @@ export class Tree extends Cursor {
 
   #cut(records: number): void {
     const { arena, at, leaf } = this;
-    const end = skipRecords(arena, at, records);
+    const end = skipRecords(arena, leaf, at, records);
     if (mayHaveSpills(arena, leaf)) forEachSpill(arena, leaf, this.#freeSpill, at, end);
     this.at = closeGap(arena, leaf, at, end - at, records);
     this.#countEntries(-records);

@@ -66,7 +66,7 @@ export class RequestParser {
     if (first === Header.Malformed || this.#number > this.limits.arguments) {
       throw new ProtocolError('invalid multibulk length');
     }
-    request.reset(source);
+    request.reset(source, start);
     return this.#readArguments(bytes, start, first, end, this.#number, request);
   }
 
@@ -142,7 +142,7 @@ function parseShort(source: Region, start: number, end: number, request: Request
   const { view } = source;
   const header = start + Short.HeaderBytes <= end ? shortNumberAt(view, start + 1) : Parse.Incomplete;
   if (header < 0 || header >> Short.WidthBits > limits.arguments) return Parse.Incomplete;
-  request.reset(source);
+  request.reset(source, start);
   let at = start + (header & Short.WidthMask);
   for (let left = header >> Short.WidthBits; left > 0; left--) {
     if (at + Short.HeaderBytes > end || view.getUint8(at) !== Ascii.Dollar) return Parse.Incomplete;

@@ -9,6 +9,8 @@ const LOWER_CASE_BIT = 0x20;
 export class Request {
   source: Region = NO_BYTES;
   count = 0;
+  /** Where the whole request begins in `source`, if it lies there as an array of bulk strings, or else -1. */
+  encodedAt = -1;
   /** A start and a length for each argument. */
   #bounds = new Int32Array(USUAL_ARGUMENTS * 2);
 
@@ -29,7 +31,8 @@ export class Request {
     }
   }
 
-  reset(source: Region): void {
+  reset(source: Region, encodedAt = -1): void {
+    this.encodedAt = encodedAt;
     this.source = source;
     this.count = 0;
   }
@@ -59,9 +62,14 @@ export class Request {
     return this.#bounds[index * 2 + 1];
   }
 
+  /** Where the last argument ends. */
+  get end(): number {
+    return this.start(this.count - 1) + this.length(this.count - 1);
+  }
+
   /** From the first argument's start to the last one's end. */
   get byteLength(): number {
-    return this.start(this.count - 1) + this.length(this.count - 1) - this.start(0);
+    return this.end - this.start(0);
   }
 
   text(index: number): string {

@@ -6,8 +6,10 @@ import { Key } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { Ascii } from '../../protocol/calls/reply.js';
 import { ReplyWriter } from '../../protocol/resp/reply.js';
+import type { Request } from '../../protocol/resp/request.js';
+import { Batch } from '../resp/batch.js';
 import { Client } from '../resp/client.js';
-import { Flag } from '../resp/command.js';
+import { type Command, Flag } from '../resp/command.js';
 import { Job } from '../resp/job.js';
 import type { Runtime } from '../resp/runtime.js';
 import { UNKNOWN } from '../resp/table.js';
@@ -38,6 +40,8 @@ export function beforeAllTime<Result>(engine: Engine, action: () => Result): Res
 export class Replayer {
   readonly #runtime: Runtime;
   readonly #commands = new UnitCommands();
+  readonly #loaded = new UnitCommands();
+  readonly #batch: Batch;
   readonly #client = new Client(0, undefined, 0);
   readonly #reply = new ReplyWriter();
   readonly #job = new Job(this.#commands.request, UNKNOWN);
@@ -47,12 +51,25 @@ export class Replayer {
 
   constructor(runtime: Runtime) {
     this.#runtime = runtime;
+    this.#batch = new Batch(runtime.engine);
   }
 
   /** For when no client can see the data. Readers that began earlier hold only keys that have been flushed. */
   load(units: Region, start: number, end: number): void {
+    const commands = this.#loaded;
+    const batch = this.#batch;
+    batch.clear();
     this.#replaying(() => {
-      for (let at = start; at < end; at = this.#commands.unitEnd) this.#runUnit(units, at);
+      for (let at = start; at < end; at = commands.unitEnd) {
+        for (commands.open(units, at); commands.next(batch.next.request); ) {
+          batch.next.command = this.#commandFor(batch.next.request);
+          batch.add(commands.database);
+          // FLUSHDB names no key, so nothing else tells its database.
+          this.#client.database = commands.database;
+          if (batch.isFull || batch.jobs[batch.count - 1].keyCount === 0) this.#runBatch();
+        }
+      }
+      this.#runBatch();
     });
   }
 
@@ -100,7 +117,7 @@ export class Replayer {
     shard.lock();
     try {
       if (this.#isBeingRead()) return false;
-      this.#run();
+      this.#run(this.#job);
       return true;
     } finally {
       shard.unlock();
@@ -121,23 +138,26 @@ export class Replayer {
     for (this.#commands.open(units, start); this.#commands.next(); ) {
       if (this.#aim().keyCount > 0 && this.#isBeingRead()) return false;
     }
-    this.#runUnit(units, start);
+    for (this.#commands.open(units, start); this.#commands.next(); ) this.#run(this.#aim());
     return true;
   }
 
-  #runUnit(units: Region, start: number): void {
-    for (this.#commands.open(units, start); this.#commands.next(); ) {
-      this.#aim();
-      this.#run();
-    }
+  #runBatch(): void {
+    const batch = this.#batch;
+    batch.prefetch();
+    for (let index = 0; index < batch.count; index++) this.#run(batch.jobs[index]);
+    batch.clear();
+  }
+
+  #commandFor(request: Request): Command {
+    const found = this.#runtime.table.find(request);
+    if ((found.flags & Flag.Writes) !== 0) return found;
+    throw new Error(`${JSON.stringify(request.text(0).slice(0, 32))} is not a write that this version knows`);
   }
 
   #aim(): Job {
     const job = this.#job;
-    job.command = this.#runtime.table.find(job.request);
-    if ((job.command.flags & Flag.Writes) === 0) {
-      throw new Error(`${JSON.stringify(job.request.text(0).slice(0, 32))} is not a write that this version knows`);
-    }
+    job.command = this.#commandFor(job.request);
     this.#client.database = this.#commands.database;
     return job.aim(this.#runtime.engine, this.#client.database, this.#keys);
   }
@@ -152,13 +172,13 @@ export class Replayer {
     return this.#busy !== undefined;
   }
 
-  #run(): void {
+  #run(job: Job): void {
     const { output } = this.#reply;
     output.clear();
-    this.#runtime.executor.run(this.#client, this.#job, this.#reply);
+    this.#runtime.executor.run(this.#client, job, this.#reply);
     if (output.region.bytes[0] !== Ascii.Minus) return;
     const problem = output.region.bytes.toString('latin1', 1, output.length).trim();
-    const { name } = this.#job.command;
+    const { name } = job.command;
     if (problem.startsWith('OOM')) throw new OutOfMemory('the data does not fit in memory; raise --memory-limit');
     if (!MAY_FAIL.has(name)) throw new Error(`${name} fails with ${problem}`);
   }

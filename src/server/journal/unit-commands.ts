@@ -9,7 +9,8 @@ import { Unit, unitEnd } from './records.js';
 
 /** Steps through the commands of a unit. It follows `SELECT` itself. */
 export class UnitCommands {
-  readonly request = new Request();
+  /** The current command. */
+  request = new Request();
   database = 0;
   /** Where the current command lies. */
   start = 0;
@@ -17,6 +18,7 @@ export class UnitCommands {
   /** Where the next unit begins. */
   unitEnd = 0;
   readonly #parser = new RequestParser({ arguments: 2 ** 29, argumentBytes: Parse.LongestValue });
+  #units = this.request.source;
   readonly #span = new Span();
 
   get space(): number {
@@ -28,17 +30,17 @@ export class UnitCommands {
   }
 
   open(units: Region, start: number): void {
-    this.request.reset(units);
+    this.#units = units;
     this.#select(units.bytes[start + Unit.Database]);
     this.end = start + Unit.HeaderBytes;
     this.unitEnd = unitEnd(units, start);
   }
 
-  next(): boolean {
-    const { request } = this;
+  next(request: Request = this.request): boolean {
+    this.request = request;
     while (!this.isLast) {
       this.start = this.end;
-      this.end = this.#parser.parse(request.source, this.start, this.unitEnd, request);
+      this.end = this.#parser.parse(this.#units, this.start, this.unitEnd, request);
       if (this.end === Parse.Incomplete || request.count === 0) throw new Error('a command is cut short');
       if (!request.is(0, 'SELECT')) return true;
       this.#select(this.integer(1));

@@ -26,6 +26,8 @@ export const enum Flag {
   Modest = 1 << 11,
   /** GET or MGET, which `QuickReads` can answer. */
   Quick = 1 << 12,
+  /** Its member is its last argument, where most commands have it right after the key. */
+  NameLast = 1 << 13,
 
   FastRead = Reads | Fast,
   FastWrite = Writes | Fast,

@@ -11,7 +11,7 @@ import type { Tree } from '../../engine/collections/tree.js';
 import { Mutation } from '../../engine/context.js';
 import { Draft, draftOf } from '../../engine/draft.js';
 import type { Engine } from '../../engine/engine.js';
-import { type Item, ItemType, Mark } from '../../engine/item.js';
+import { Item, ItemType, Mark } from '../../engine/item.js';
 import type { Key } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { Clock } from './clock.js';
@@ -48,11 +48,16 @@ export class Data {
   readonly #keeper: Keeper;
   readonly #dials: Float64Array;
   readonly #draft = new Draft();
+  readonly #windows: readonly Item[];
+  /** The key that was last found or stored, and where, which spares `changed` a second lookup. */
+  #lastKey: Key | undefined;
+  #lastAddress = 0;
 
   constructor(engine: Engine, keeper: Keeper, dials: Float64Array) {
     this.#engine = engine;
     this.#keeper = keeper;
     this.#dials = dials;
+    this.#windows = engine.shards.map(({ arena }) => new Item(arena, engine.memory.casBase));
     this.clock = new Clock(engine, dials);
     this.views = new Views(engine);
     this.strings = new Strings(this, engine.memory.limit);
@@ -83,6 +88,7 @@ export class Data {
       return undefined;
     }
     this.hits++;
+    this.#note(key, item);
     if (!item.has(Mark.Pinned) && !shard.eviction.knowsEnoughOf(item, this.#engine.now)) shard.recordRead(key, item);
     return item;
   }
@@ -139,10 +145,10 @@ export class Data {
     return this.#put(key, this.#draft, ItemType.Bytes, expiresAt, marks);
   }
 
-  /** Follows a change in place. A collection that is left empty ceases to exist. */
+  /** Follows a change in place, to a key that was found or stored since memory was last reserved. A collection that is left empty ceases to exist. */
   changed(key: Key): void {
     const shard = this.shardOf(key);
-    const item = shard.find(key) as Item;
+    const item = key === this.#lastKey ? this.#windows[shard.number].at(this.#lastAddress) : (shard.find(key) as Item);
     this.hasChanged = true;
     this.#engine.observer?.stored(key, item);
     if (item.type !== ItemType.Bytes && mainRootOf(item) === 0) shard.remove(item, Mutation.Deleted, key.hash);
@@ -202,10 +208,16 @@ export class Data {
     draft.expiresAt = expiresAt;
     draft.marks = marks;
     const item = this.shardOf(key).put(key, draft) ?? fail(Problem.OutOfMemory);
+    this.#note(key, item);
     draft.source = ZEROS;
     this.hasChanged = true;
     if (type === CollectionType.List || type === CollectionType.SortedSet) this.onArrival(key, type);
     return item;
+  }
+
+  #note(key: Key, { address }: Item): void {
+    this.#lastKey = key;
+    this.#lastAddress = address;
   }
 
   #expireFields(shard: Shard, key: Key, item: Item): Item | undefined {

@@ -22,6 +22,7 @@ const MAX_UNIT_BYTES = 2 ** 30 - 2 ** 20;
 /** The commands' names and options as bulk strings, each encoded when it is first used. */
 const WORDS = new Map<string, Phrase>();
 const WORD_SLACK = 4;
+const LINE_END_BYTES = 2;
 
 /**
  * What a command or a transaction changed, as RESP commands that make the same change whenever they are run: times are
@@ -67,9 +68,11 @@ export class Effects {
   }
 
   addRequest(space: number, request: Request): void {
+    const { source, encodedAt, end } = request;
+    if (encodedAt >= 0) return this.addEncoded(space, source, encodedAt, end + LINE_END_BYTES);
     this.begin(space, request.count);
     for (let index = 0; index < request.count; index++) {
-      this.part(this.#span.point(request.source, request.start(index), request.length(index)));
+      this.part(this.#span.point(source, request.start(index), request.length(index)));
     }
   }
 

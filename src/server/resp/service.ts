@@ -1,28 +1,19 @@
 import type { Region } from '../../core/region.js';
-import { LeafPrefetcher } from '../../engine/collections/prefetch.js';
-import { Span } from '../../engine/collections/span.js';
-import { Stage } from '../../engine/stage.js';
 import { Parse } from '../../protocol/calls/reply.js';
 import type { Output } from '../../protocol/output.js';
 import { DEFAULT_LIMITS, type RequestLimits, type RequestParser } from '../../protocol/resp/parser.js';
 import { ReplyWriter } from '../../protocol/resp/reply.js';
-import { ProtocolError, Request } from '../../protocol/resp/request.js';
+import { ProtocolError, type Request } from '../../protocol/resp/request.js';
 import { Traffic } from '../../transport/inbound/connection.js';
 import type { Peer } from '../../transport/inbound/session.js';
 import { Counter } from '../counters.js';
+import { Batch, Most } from './batch.js';
 import type { Client, Transaction } from './client.js';
 import { Flag, isRefusal } from './command.js';
 import { MAX_KEYS } from './gathering.js';
-import { Job } from './job.js';
+import type { Job } from './job.js';
 import type { Runtime } from './runtime.js';
 import { UNKNOWN } from './table.js';
-
-const enum Batch {
-  Requests = 64,
-  /** A batch ends once it has this many keys, so that what is prefetched stays in the processor's cache. */
-  EnoughKeys = 96,
-  MaxKeys = 1024,
-}
 
 /** A stranger gets room for HELLO with a password, and no more. */
 const STRANGER_LIMITS: RequestLimits = { arguments: 10, argumentBytes: 16_384 };
@@ -37,19 +28,15 @@ export class RespService {
   readonly #maxRequestBytes: number;
   readonly #limits: RequestLimits;
   readonly #reply: ReplyWriter;
-  readonly #stage: Stage;
-  readonly #leaves: LeafPrefetcher;
-  readonly #name = new Span();
-  readonly #jobs = Array.from({ length: Batch.Requests }, () => new Job(new Request(), UNKNOWN));
-  readonly #ends = new Int32Array(Batch.Requests);
+  readonly #batch: Batch;
+  readonly #ends = new Int32Array(Most.Jobs);
 
   constructor(runtime: Runtime, output: Output) {
     this.runtime = runtime;
     this.#maxRequestBytes = Math.min(runtime.engine.memory.limit, Parse.LongestValue);
     this.#limits = { ...DEFAULT_LIMITS, argumentBytes: this.#maxRequestBytes };
     this.#reply = new ReplyWriter(output);
-    this.#stage = new Stage(runtime.engine, Batch.MaxKeys);
-    this.#leaves = new LeafPrefetcher(runtime.engine, Batch.Requests);
+    this.#batch = new Batch(runtime.engine);
   }
 
   /** As `Session.serve`. */
@@ -63,7 +50,7 @@ export class RespService {
       engine.tick();
       let done = 0;
       for (; mayContinue && done < count; done++) {
-        this.#answer(client, this.#jobs[done]);
+        this.#answer(client, this.#batch.jobs[done]);
         waiters.serveReady();
         if (this.#reply.output.length >= Traffic.SendBytes) this.#beforeReplies(client);
         mayContinue = peer.mayContinue();
@@ -73,7 +60,7 @@ export class RespService {
       client.activeAt = engine.now;
       counters.add(Counter.Commands, done);
     }
-    if (input.bytes.length > Traffic.ReadBytes) for (const { request } of this.#jobs) request.release();
+    if (input.bytes.length > Traffic.ReadBytes) for (const { request } of this.#batch.jobs) request.release();
     this.#beforeReplies(client);
     return at;
   }
@@ -84,38 +71,22 @@ export class RespService {
   }
 
   #parseBatch(input: Region, start: number, end: number, client: Client, parser: RequestParser): number {
-    const { engine, table } = this.runtime;
-    const pool = this.#stage.keys;
-    let count = 0;
-    let keys = 0;
+    const { table } = this.runtime;
+    const batch = this.#batch;
+    batch.clear();
     parser.limits = client.isAuthenticated ? this.#limits : STRANGER_LIMITS;
-    for (let at = start; at < end && count < Batch.Requests && keys < Batch.EnoughKeys; ) {
-      const job = this.#jobs[count];
-      at = this.#parse(input, at, end, client, parser, job.request, count === 0);
+    for (let at = start; at < end && !batch.isFull; ) {
+      const job = batch.next;
+      at = this.#parse(input, at, end, client, parser, job.request, batch.count === 0);
       if (at === Parse.Incomplete) break;
-      this.#ends[count++] = at;
-      if (job.request.count === 0) continue;
-      job.command = table.findEnabled(job.request);
-      job.aim(engine, client.database, pool, keys);
-      if (job.keys === pool) keys += job.keyCount;
+      this.#ends[batch.count] = at;
+      job.command = job.request.count === 0 ? UNKNOWN : table.findEnabled(job.request);
+      batch.add(client.database);
       // It may select another database, or raise the parser's limits.
-      if (job.keyCount === 0) break;
+      if (job.keyCount === 0 && job.request.count > 0) break;
     }
-    this.#stage.prefetch(keys);
-    if (keys > 1) this.#prefetchLeaves(count);
-    return count;
-  }
-
-  #prefetchLeaves(count: number): void {
-    for (let index = 0; index < count; index++) {
-      const job = this.#jobs[index];
-      const { request, command } = job;
-      const mayBeCollection = (command.flags & Flag.Quick) === 0 && (command.flags & (Flag.Reads | Flag.InPlace)) !== 0;
-      if (!mayBeCollection || job.keyCount !== 1 || request.count < 2) continue;
-      const last = Math.min(2, request.count - 1);
-      this.#leaves.add(job.key(0), this.#name.point(request.source, request.start(last), request.length(last)));
-    }
-    this.#leaves.load();
+    batch.prefetch();
+    return batch.count;
   }
 
   /** A malformed request ends the batch before it, so that its error comes after their replies. */

@@ -100,7 +100,7 @@ export class Strings {
   write(key: Key, offset: number, bytes: Span): number {
     const data = this.#data;
     const shard = data.shardOf(key);
-    let item = shard.find(key);
+    let item = data.find(key);
     if (item !== undefined) data.keep(shard, item);
     const oldLength = item === undefined ? 0 : this.lengthOf(shard, item);
     const length = Math.max(oldLength, offset + bytes.length);

@@ -25,7 +25,7 @@ export class Views {
   }
 
   list(shard: Shard, item: Item): Tree {
-    this.#list.open(shard, item, 0);
+    this.#list.open(shard, item);
     return this.#list;
   }
 

@@ -30,7 +30,7 @@ function readOnly(call: Call, index: number, earlier: Only): Only {
 
 function set(call: Call): void {
   if (call.count > 3) return setWithOptions(call);
-  store(call, call.key(), call.value(2), NEVER);
+  call.data.putString(call.key(), call.value(2), NEVER);
   call.reply.ok();
 }
 

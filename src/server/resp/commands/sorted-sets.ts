@@ -178,11 +178,12 @@ function random(call: Call): void {
   replyAtRandom(call, () => call.data.sortedSet(call.key())?.tree, ['WITHSCORES', writeScored]);
 }
 
+const ADDS = Flag.ModestAdds | Flag.NameLast;
 const open = (call: Call): SortedSet | undefined => call.data.sortedSet(call.key());
 
 export const SORTED_SET_COMMANDS: readonly Command[] = [
-  command('ZADD', -4, Flag.ModestAdds, ONE_KEY, (call) => addWith(call, Option.None), addGrowth),
-  command('ZINCRBY', 4, Flag.ModestAdds, ONE_KEY, (call) => addWith(call, Option.Increment), addGrowth),
+  command('ZADD', -4, ADDS, ONE_KEY, (call) => addWith(call, Option.None), addGrowth),
+  command('ZINCRBY', 4, ADDS, ONE_KEY, (call) => addWith(call, Option.Increment), addGrowth),
   command('ZREM', -3, Flag.FastRemoves, ONE_KEY, (call) => changeEach(call, open(call), deleteFrom)),
   command('ZCARD', 2, Flag.FastRead, ONE_KEY, (call) => call.reply.integer(open(call)?.size ?? 0)),
   command('ZSCORE', 3, Flag.FastRead, ONE_KEY, (call) => writeScoreOf(call, open(call), 2)),
