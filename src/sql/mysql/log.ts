@@ -30,7 +30,7 @@ interface Place {
 /** The binary log of MariaDB or MySQL, read as a replica would. */
 export class MysqlLog implements CommitLog {
   readonly #options: LogOptions;
-  /** Two connections, so that a heartbeat that is waiting to commit does not hold up the checks of visibility. */
+  /** Two connections, so that neither a heartbeat nor an inspection holds up the checks of visibility. */
   #controls: Control[] = [];
   #facts!: ServerFacts;
   #stream: ZongJi | undefined;
@@ -52,6 +52,10 @@ export class MysqlLog implements CommitLog {
     return this.#controls[0];
   }
 
+  get #side(): Control {
+    return this.#controls[1];
+  }
+
   async open(): Promise<string> {
     while (this.#controls.length < 2) this.#controls.push(await connectControl(this.#options.url));
     this.#facts = await checkSettings(this.#main.query);
@@ -60,17 +64,17 @@ export class MysqlLog implements CommitLog {
     this.#rowId = ROW.heartbeat + digest(server, this.#options.name ?? '');
     // DDL is logged before it lets go of its table. information_schema waits for that table, but on a connection
     // that holds any lock it silently leaves the table out. So the catalogue's connection must not take this one.
-    const [{ locked }] = await this.#controls[1].query('SELECT GET_LOCK(?, 1) AS locked', [`memlease ${this.#rowId}`]);
+    const [{ locked }] = await this.#side.query('SELECT GET_LOCK(?, 1) AS locked', [`memlease ${this.#rowId}`]);
     if (!locked) throw new Error('another tailer of this name is running');
     return server;
   }
 
   /** Gives the server's start time: a restart may have been a restore, or a crash that cut the log short. */
   async inspect(): Promise<string> {
-    const { readOnly } = await checkSettings(this.#main.query);
+    const { readOnly } = await checkSettings(this.#side.query);
     if (readOnly !== this.#facts.readOnly) throw new Error('the server has changed between primary and replica');
     const schema = this.#facts.isMariaDb ? 'information_schema' : 'performance_schema';
-    const [{ started }] = await this.#main.query(
+    const [{ started }] = await this.#side.query(
       `SELECT UNIX_TIMESTAMP() - VARIABLE_VALUE AS started FROM ${schema}.global_status WHERE VARIABLE_NAME = 'Uptime'`,
     );
     return String(started);
@@ -101,7 +105,7 @@ export class MysqlLog implements CommitLog {
   }
 
   async sendHeartbeat(): Promise<void> {
-    const { query } = this.#controls[1];
+    const { query } = this.#side;
     if (this.#facts.readOnly) {
       const [{ time }] = await query(`SELECT ${CLOCK_MS} AS time`);
       const { position } = await this.#end();
