@@ -1,5 +1,5 @@
 import cluster from 'node:cluster';
-import { z } from 'zod';
+import * as v from 'valibot';
 import { MemleaseError } from '../core/errors.js';
 import { isPlainObject } from '../core/keys.js';
 import { checkOptions } from '../core/options.js';
@@ -43,11 +43,17 @@ export interface Settings {
   readonly onProblem: ProblemListener;
 }
 
-const ownSchema = z.looseObject({
-  local: z.strictObject({ maxSize: z.unknown(), maxAge: z.unknown() }).optional(),
-  audit: z.strictObject({ sample: z.number().gt(0).max(1), settle: z.unknown().default('5s') }).optional(),
-  maxLoads: z.int().min(1).default(64),
-  onProblem: z.custom<ProblemListener>((value) => typeof value === 'function', 'must be a function').optional(),
+const SHARE = 'must be above 0 and at most 1';
+const COUNT = 'must be a whole number of at least 1';
+const share = v.pipe(v.number(SHARE), v.gtValue(0, SHARE), v.maxValue(1, SHARE));
+/** Sizes and durations have parsers of their own. */
+const quantity = v.optional(v.unknown());
+
+const ownSchema = v.looseObject({
+  local: v.optional(v.strictObject({ maxSize: quantity, maxAge: quantity })),
+  audit: v.optional(v.strictObject({ sample: share, settle: quantity })),
+  maxLoads: v.optional(v.pipe(v.number(COUNT), v.safeInteger(COUNT), v.minValue(1, COUNT)), 64),
+  onProblem: v.optional(v.function('must be a function')),
 });
 
 const PRIVATE_CACHE = 'each process would get a private cache that the others cannot invalidate';
@@ -69,7 +75,7 @@ export function parseSettings(options: CacheOptions): Settings {
     maxWaitMs: parseDuration(maxWait ?? '30s', 'maxWait'),
     loadTimeoutMs: parseDuration(loadTimeout ?? '2m', 'loadTimeout'),
     leaseMs: parseDuration(leaseTtl ?? '5s', 'leaseTtl'),
-    audit: audit && { sample: audit.sample, settleMs: parseDuration(audit.settle, 'audit.settle') },
+    audit: audit && { sample: audit.sample, settleMs: parseDuration(audit.settle ?? '5s', 'audit.settle') },
     onProblem: onProblem ?? warnOnce(),
   };
 }

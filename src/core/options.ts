@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import * as v from 'valibot';
 import { MemleaseError } from './errors.js';
 
 /** A wrong option. `path` lets a configuration file's reader point at the line. */
@@ -18,15 +18,16 @@ export function fieldName(path: readonly PropertyKey[]): string {
 }
 
 /** Checks options against their schema. The error is one line that names the first wrong field. */
-export function checkOptions<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
-  const result = schema.safeParse(input);
-  if (result.success) return result.data;
-  const [issue] = result.error.issues;
-  if (issue.code === 'unrecognized_keys') {
-    const path = [...issue.path, issue.keys[0]];
-    throw new OptionError(path, `${fieldName(path)} is not an option`);
-  }
-  throw new OptionError(issue.path, `${fieldName(issue.path) || 'options'}: ${issue.message}`);
+export function checkOptions<Schema extends v.GenericSchema>(schema: Schema, input: unknown): v.InferOutput<Schema> {
+  // The default messages quote the value, which may hold a password.
+  const message = ({ expected }: v.BaseIssue<unknown>): string => `expected ${expected?.toLowerCase()}`;
+  const result = v.safeParse(schema, input, { abortEarly: true, message });
+  if (result.success) return result.output;
+  const [issue] = result.issues;
+  const path = issue.path?.map(({ key }) => key as PropertyKey) ?? [];
+  if (issue.expected === 'never') throw new OptionError(path, `${fieldName(path)} is not an option`);
+  if (issue.expected === `"${String(path.at(-1))}"`) throw new OptionError(path, `${fieldName(path)} is missing`);
+  throw new OptionError(path, `${fieldName(path) || 'options'}: ${issue.message}`);
 }
 
 /** Parses one field with a function that names the field in its errors. */

@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import { toJsonSchema } from '@valibot/to-json-schema';
+import * as v from 'valibot';
 import { systemClock } from '../core/clock.js';
 import { Region } from '../core/region.js';
 import { Fleet } from '../routing/fleet.js';
@@ -9,8 +10,8 @@ import type { Store } from '../stores/store.js';
 import { Placer } from './placer.js';
 
 export function topologyJsonSchema(): object {
-  const schema = topologySchema.extend({ $schema: z.string().optional() }).meta({ title: 'memlease topology' });
-  return z.toJSONSchema(schema, { io: 'input', target: 'draft-7' });
+  const schema = v.strictObject({ ...topologySchema.entries, $schema: v.optional(v.string()) });
+  return { title: 'memlease topology', ...toJsonSchema(schema, { typeMode: 'output' }) };
 }
 
 /** What `memlease check` prints: a line for each pool, then the places of each key. */

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as v from 'valibot';
 import { readIfPresent, replaceDurably } from '../core/durable-file.js';
 import { MemleaseError } from '../core/errors.js';
 import { EPOCH_KEY } from '../core/token.js';
@@ -8,14 +8,14 @@ import { DEFAULT_POOL, type Topology } from '../routing/topology.js';
 
 const FORMAT = 1;
 
-const recordSchema = z.object({
-  format: z.literal(FORMAT),
-  pools: z.array(z.object({ name: z.string(), prefixes: z.array(z.string()), servers: z.array(z.string()) })),
+const recordSchema = v.object({
+  format: v.literal(FORMAT),
+  pools: v.array(v.object({ name: v.string(), prefixes: v.array(v.string()), servers: v.array(v.string()) })),
   /** Every server that any layout has had. */
-  known: z.array(z.string()),
+  known: v.array(v.string()),
 });
 
-type PoolRecord = z.output<typeof recordSchema>['pools'][number];
+type PoolRecord = v.InferOutput<typeof recordSchema>['pools'][number];
 
 /**
  * The servers themselves remember which part of a pool's ring was theirs. They cannot know that a prefix has been
@@ -60,11 +60,11 @@ export class PastLayouts {
     this.#text = text;
   }
 
-  #parse(): z.output<typeof recordSchema> {
+  #parse(): v.InferOutput<typeof recordSchema> {
     try {
       return this.#text === undefined
         ? { format: FORMAT, pools: [], known: [] }
-        : recordSchema.parse(JSON.parse(this.#text));
+        : v.parse(recordSchema, JSON.parse(this.#text));
     } catch {
       throw new MemleaseError('INVALID_OPTION', `${this.#path} is damaged, or was written by a later memlease`);
     }

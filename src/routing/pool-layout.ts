@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as v from 'valibot';
 import { fieldName, OptionError, parseField } from '../core/options.js';
 import { type Duration, parseDuration } from '../core/units.js';
 import { parseServerUrl, type ServerAddress } from '../stores/address.js';
@@ -48,20 +48,20 @@ export interface ClusterCopy {
   readonly layout: PoolLayout;
 }
 
-const urls = z.array(z.string());
-const someUrls = urls.min(1, 'needs at least one server URL');
-export const duration = z.string("must be a duration with a unit, such as '30s'");
+const urls = v.array(v.string());
+const someUrls = v.pipe(urls, v.minLength(1, 'needs at least one server URL'));
+export const duration = v.string("must be a duration with a unit, such as '30s'");
 
-export const poolSchema = z.strictObject({
-  servers: someUrls.optional(),
-  replicas: z.array(someUrls).min(1).optional(),
-  gutter: urls.default([]),
-  gutterTtl: duration.default('10s'),
-  previous: urls.default([]),
-  placement: z.enum(['libmemcached', 'twemproxy']).default('libmemcached'),
-  udp: z.boolean().default(false),
-  prefixes: z.array(z.string().min(1, 'must not be empty')).default([]),
-  neverFlush: z.boolean().default(false),
+export const poolSchema = v.strictObject({
+  servers: v.optional(someUrls),
+  replicas: v.optional(v.pipe(v.array(someUrls), v.minLength(1, 'needs at least one list of servers'))),
+  gutter: v.optional(urls, []),
+  gutterTtl: v.optional(duration, '10s'),
+  previous: v.optional(urls, []),
+  placement: v.optional(v.picklist(['libmemcached', 'twemproxy']), 'libmemcached'),
+  udp: v.optional(v.boolean(), false),
+  prefixes: v.optional(v.array(v.pipe(v.string(), v.minLength(1, 'must not be empty'))), []),
+  neverFlush: v.optional(v.boolean(), false),
 });
 
 export type Path = readonly PropertyKey[];
@@ -70,7 +70,7 @@ export function refuse(path: Path, complaint: string): never {
   throw new OptionError(path, `${fieldName(path)} ${complaint}`);
 }
 
-export function parsePool(pool: z.output<typeof poolSchema>, path: Path): PoolLayout {
+export function parsePool(pool: v.InferOutput<typeof poolSchema>, path: Path): PoolLayout {
   if (pool.servers && pool.replicas)
     refuse([...path, 'replicas'], 'cannot stand beside servers; list every copy in it');
   const seen = new Map<string, Path>();

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as v from 'valibot';
 import {
   type ClusterCopy,
   claim,
@@ -27,17 +27,27 @@ export interface RegionOptions extends PoolOptions {
 
 export const DEFAULT_POOL = 'default';
 
-export const nameSchema = z.string().regex(/^[\w.-]{1,60}$/);
-const poolsSchema = z.record(nameSchema, poolSchema).default({});
-const clusterSchema = poolSchema.extend({ pools: poolsSchema, warmFrom: z.string().optional() });
+const nameSchema = v.pipe(v.string(), v.regex(/^[\w.-]{1,60}$/, 'must be up to 60 letters, digits, or _ . -'));
 
-export const regionSchema = poolSchema.extend({
+/** To `v.record`, a list is an object whose names are 0, 1 and so on. */
+export function byName<Schema extends v.GenericSchema>(
+  schema: Schema,
+): v.GenericSchema<unknown, Record<string, v.InferOutput<Schema>>> {
+  const isNoList = v.check((input: unknown) => !Array.isArray(input), 'must give each a name, and not be a list');
+  return v.pipe(v.unknown(), isNoList, v.record(nameSchema, schema));
+}
+
+const poolsSchema = v.optional(byName(poolSchema), {});
+const clusterSchema = v.strictObject({ ...poolSchema.entries, pools: poolsSchema, warmFrom: v.optional(v.string()) });
+
+export const regionSchema = v.strictObject({
+  ...poolSchema.entries,
   pools: poolsSchema,
-  clusters: z.record(nameSchema, clusterSchema).optional(),
+  clusters: v.optional(byName(clusterSchema)),
 });
 
-type Region = z.output<typeof regionSchema>;
-type Cluster = z.output<typeof clusterSchema>;
+type Region = v.InferOutput<typeof regionSchema>;
+type Cluster = v.InferOutput<typeof clusterSchema>;
 /** Each pool by its name, with where it is written. */
 type Pools = Map<string, { layout: PoolLayout; path: Path }>;
 
@@ -54,9 +64,9 @@ export function parseRegion(region: Region, path: Path, ownCluster: string | und
 }
 
 /** Refuses servers beside a field that takes their place. */
-export function refuseServersBeside(field: string, pool: z.output<typeof poolSchema>, path: Path): void {
-  const unused = poolSchema.parse({}) as Record<string, unknown>;
-  for (const name of Object.keys(poolSchema.shape) as (keyof typeof pool)[]) {
+export function refuseServersBeside(field: string, pool: v.InferOutput<typeof poolSchema>, path: Path): void {
+  const unused = v.parse(poolSchema, {}) as Record<string, unknown>;
+  for (const name of Object.keys(poolSchema.entries) as (keyof typeof pool)[]) {
     if (JSON.stringify(pool[name]) === JSON.stringify(unused[name])) continue;
     refuse([...path, name], `cannot stand beside ${field}; move it into each of them`);
   }

@@ -1,10 +1,10 @@
-import { z } from 'zod';
+import * as v from 'valibot';
 import { encodeName } from '../core/keys.js';
 import { checkOptions, parseField } from '../core/options.js';
 import { type Duration, parseDuration } from '../core/units.js';
 import type { ServerAddress } from '../stores/address.js';
 import { duration, type PoolLayout, refuse } from './pool-layout.js';
-import { nameSchema, parseRegion, type RegionOptions, refuseServersBeside, regionSchema } from './region-layout.js';
+import { byName, parseRegion, type RegionOptions, refuseServersBeside, regionSchema } from './region-layout.js';
 
 export type { PoolLayout, PoolOptions } from './pool-layout.js';
 export { DEFAULT_POOL } from './region-layout.js';
@@ -43,18 +43,23 @@ export interface Topology {
   readonly idleServers: readonly ServerAddress[];
 }
 
-const namedRegionSchema = regionSchema.extend({ primary: z.boolean().default(false), cacheOf: z.string().optional() });
-
-export const topologySchema = regionSchema.extend({
-  regions: z.record(nameSchema, namedRegionSchema).optional(),
-  region: z.string().optional(),
-  cluster: z.string().optional(),
-  remoteMarkers: z.boolean().default(true),
-  namespace: z.string().default('ml'),
-  timeout: duration.default('500ms'),
+const namedRegionSchema = v.strictObject({
+  ...regionSchema.entries,
+  primary: v.optional(v.boolean(), false),
+  cacheOf: v.optional(v.string()),
 });
 
-type Options = z.output<typeof topologySchema>;
+export const topologySchema = v.strictObject({
+  ...regionSchema.entries,
+  regions: v.optional(byName(namedRegionSchema)),
+  region: v.optional(v.string()),
+  cluster: v.optional(v.string()),
+  remoteMarkers: v.optional(v.boolean(), true),
+  namespace: v.optional(v.string(), 'ml'),
+  timeout: v.optional(duration, '500ms'),
+});
+
+type Options = v.InferOutput<typeof topologySchema>;
 type Regions = NonNullable<Options['regions']>;
 type Placement = Pick<Topology, 'pools' | 'loadsFromReplica' | 'writesMarkers' | 'idleServers'>;
 
