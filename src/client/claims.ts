@@ -15,9 +15,9 @@ const SINGLE_LOADS_PER_PART = 2000;
 export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<void> {
   const deadline = runtime.cap.deadline();
   if (misses.length <= SINGLE_LOADS_PER_PART) return claimPart(runtime, misses, deadline);
-  const later = misses.filter(({ definition }) => !definition.source.batches);
-  const batched = misses.filter(({ definition }) => definition.source.batches);
-  await claimPart(runtime, batched.concat(later.splice(0, SINGLE_LOADS_PER_PART)), deadline);
+  const later = misses.filter(queuesAlone);
+  const others = misses.filter((miss) => !queuesAlone(miss));
+  await claimPart(runtime, others.concat(later.splice(0, SINGLE_LOADS_PER_PART)), deadline);
   while (later.length > 0) {
     try {
       // Slots go in the order asked, so this one comes once the part before has begun.
@@ -28,6 +28,10 @@ export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<vo
     }
     await claimPart(runtime, later.splice(0, SINGLE_LOADS_PER_PART), deadline);
   }
+}
+
+function queuesAlone({ definition: { source } }: Miss): boolean {
+  return !source.batches && !source.uncapped;
 }
 
 /**
@@ -79,8 +83,7 @@ async function acquire(runtime: Runtime, server: Server | undefined, misses: Mis
       else if (miss.refreshes || (grant === 'taken' && runtime.waitingRoom.admit(miss.reads))) losers.add(miss);
     });
     const refused = misses.find((_, index) => grants[index] === 'refused');
-    if (refused)
-      runtime.reportNotStored(refused.definition.space, `${server.address.label} refused a lease; is it full?`);
+    if (refused) runtime.reportNotStored(refused.definition.space, `${server.address.label} had no room for a lease`);
   } catch (error) {
     if (!hasCode(error, 'UNREACHABLE')) throw error;
     for (const miss of misses) {

@@ -1,17 +1,21 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Clock } from '../core/clock.js';
 import { LoadSlots, type Release } from './load-slots.js';
 import type { Runtime } from './runtime.js';
 
+/** A hit is answered sooner than this, and is not worth a loader's slot. */
+const PATIENCE_MS = 25;
+
 /** One loader's slot, which it can give up while it waits for the cache. */
 export class Seat {
-  readonly #retake: () => Release | Promise<Release>;
+  readonly #slots: LoadSlots;
   #release: Release | undefined;
   #openReads = 0;
   #hasEnded = false;
 
-  constructor(release: Release, retake: () => Release | Promise<Release>) {
+  constructor(slots: LoadSlots, release: Release) {
+    this.#slots = slots;
     this.#release = release;
-    this.#retake = retake;
   }
 
   get hasEnded(): boolean {
@@ -24,13 +28,14 @@ export class Seat {
   }
 
   /** The loader gets its answer only with a slot again, so what it then asks of the database is still capped. */
-  async leaveDuring<Result>(read: Promise<Result>): Promise<Result> {
+  async leaveDuring<Result>(read: Promise<Result>, clock: Clock): Promise<Result> {
     this.#openReads++;
-    this.#leave();
+    const timer = clock.inBackground(PATIENCE_MS, () => this.#leave());
     try {
       return await read;
     } finally {
-      if (--this.#openReads === 0 && !this.#hasEnded) this.#sitDown(await this.#retake());
+      timer.cancel();
+      if (--this.#openReads === 0 && !this.#hasEnded && !this.#release) this.#sitDown(await this.#slots.retake());
     }
   }
 
@@ -70,7 +75,7 @@ export class LoadCap {
 
   async seatAt(depth: number, deadline: number): Promise<Seat> {
     const slots = this.#slotsAt(depth);
-    return new Seat(await slots.take(deadline), () => slots.take(this.deadline()));
+    return new Seat(slots, await slots.take(deadline));
   }
 
   runIn<Result>(seat: Seat, loader: () => Promise<Result>): Promise<Result> {
@@ -92,7 +97,7 @@ export class LoadCap {
       // The loaders that began before the stall were not followed, and are most likely waiting in the same way.
       for (const slots of this.#slotsByDepth.values()) if (slots.isStalled) slots.freeAll();
     }
-    return seat.leaveDuring(read);
+    return seat.leaveDuring(read, this.#runtime.clock);
   }
 
   rejectAll(error: Error): void {

@@ -23,6 +23,7 @@ export class LoadSlots {
   readonly #waiters = new Set<Waiter>();
   /** Kept between turns: a new iterator would step over every waiter that has left. */
   #nextWaiters = this.#waiters.values();
+  readonly #returning: ((release: Release) => void)[] = [];
   #taken = { count: 0 };
   #lastProgress = 0;
   #lastCheck = 0;
@@ -35,13 +36,16 @@ export class LoadSlots {
 
   /** A slot now if one is free, otherwise in the order asked. Rejects with WAIT_TIMEOUT at `deadline`. */
   take(deadline: number): Release | Promise<Release> {
-    if (this.#waiters.size === 0) {
-      if (this.#hasRoom) return this.#occupy();
-      this.#lastProgress = this.#lastCheck = this.#clock.now();
-      this.#nextWaiters = this.#waiters.values();
-    }
-    this.#timer ??= this.#clock.after(CHECK_MS, this.#check);
+    if (!this.#hasQueue && this.#hasRoom) return this.#occupy();
+    this.#beginWaiting();
     return new Promise((resolve, reject) => this.#waiters.add({ deadline, resolve, reject }));
+  }
+
+  /** For a loader that gave its slot up. It goes before those that have not begun. */
+  retake(): Release | Promise<Release> {
+    if (this.#hasRoom) return this.#occupy();
+    this.#beginWaiting();
+    return new Promise((resolve) => this.#returning.push(resolve));
   }
 
   /** The loads that are running no longer count. */
@@ -52,8 +56,19 @@ export class LoadSlots {
   rejectAll(error: Error): void {
     for (const waiter of this.#waiters) waiter.reject(error);
     this.#waiters.clear();
+    for (const resolve of this.#returning.splice(0)) resolve(() => {});
     this.#timer?.cancel();
     this.#timer = undefined;
+  }
+
+  #beginWaiting(): void {
+    if (!this.#hasQueue) this.#lastProgress = this.#lastCheck = this.#clock.now();
+    if (this.#waiters.size === 0) this.#nextWaiters = this.#waiters.values();
+    this.#timer ??= this.#clock.after(CHECK_MS, this.#check);
+  }
+
+  get #hasQueue(): boolean {
+    return this.#waiters.size + this.#returning.length > 0;
   }
 
   get #hasRoom(): boolean {
@@ -65,17 +80,21 @@ export class LoadSlots {
     taken.count++;
     return () => {
       taken.count--;
-      if (this.#waiters.size > 0 && this.#clock.now() - this.#lastCheck < LONGEST_RUN_MS) this.#fillFreeSlots();
+      if (this.#hasQueue && this.#clock.now() - this.#lastCheck < LONGEST_RUN_MS) this.#fillFreeSlots();
     };
   }
 
   #fillFreeSlots(): void {
-    while (this.#waiters.size > 0 && this.#hasRoom) {
-      const next = this.#nextWaiters.next().value as Waiter;
+    while (this.#hasQueue && this.#hasRoom) {
       this.#lastProgress = this.#clock.now();
-      this.#waiters.delete(next);
-      next.resolve(this.#occupy());
+      (this.#returning.shift() ?? this.#nextWaiter().resolve)(this.#occupy());
     }
+  }
+
+  #nextWaiter(): Waiter {
+    const next = this.#nextWaiters.next().value as Waiter;
+    this.#waiters.delete(next);
+    return next;
   }
 
   readonly #check = (): void => {
@@ -87,8 +106,16 @@ export class LoadSlots {
       waiter.reject(new MemleaseError('WAIT_TIMEOUT', `waited past maxWait for one of ${this.#limit} load slots`));
     }
     this.#fillFreeSlots();
-    this.isStalled = this.#waiters.size > 0 && (this.isStalled || now - this.#lastProgress >= STALL_MS);
-    this.#timer = this.#waiters.size > 0 ? this.#clock.after(CHECK_MS, this.#check) : undefined;
-    this.#fillFreeSlots();
+    if (!this.#hasQueue) this.isStalled = false;
+    else if (now - this.#lastProgress >= STALL_MS) this.#breakStall(now);
+    this.#timer = this.#hasQueue ? this.#clock.after(CHECK_MS, this.#check) : undefined;
   };
+
+  #breakStall(now: number): void {
+    this.#lastProgress = now;
+    this.isStalled = true;
+    // Loaders that share a promise can hold every slot while they wait for the one that made it.
+    this.#returning.shift()?.(() => {});
+    this.#fillFreeSlots();
+  }
 }

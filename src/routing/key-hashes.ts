@@ -2,7 +2,7 @@
 export type KeyHash = (bytes: Uint8Array, start: number, end: number) => number;
 
 /** twemproxy's default. Despite its name it keeps 32 bits, and it sign-extends bytes as x86-64 does. */
-export const fnv1a64: KeyHash = (bytes, start, end) => {
+const fnv1a64: KeyHash = (bytes, start, end) => {
   let hash = 0x84222325 | 0;
   for (let at = start; at < end; at++) hash = Math.imul(hash ^ ((bytes[at] << 24) >> 24), 0x1b3);
   return hash >>> 0;

@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it, vi } from 'vitest';
 import { internalsOf } from '../../src/client/internals.js';
+import { systemClock } from '../../src/core/clock.js';
+import { eventually } from '../support/processes.js';
 import { gate, onEveryBackend, openCache } from './support.js';
 
 const ttl = '1m';
@@ -34,9 +36,31 @@ it('still caps what such loaders ask of the database after their inner read', as
     },
   });
   await rows.getMany(range(3));
+  // A stall of the machine would count as one of the loaders, and let another through.
+  using _stopped = vi.spyOn(systemClock, 'now').mockReturnValue(systemClock.now());
   most = 0;
   expect(await rows.getMany(range(100))).toEqual(range(100));
   expect(most).toBeLessThanOrEqual(3);
+});
+
+it('does not deadlock when such loaders share the promise of one inner read', async () => {
+  const cache = openCache({ maxLoads: 2 });
+  const held = gate();
+  const inner = cache.define('inner', { ttl, load: (id: number) => (id < 0 ? held.pass().then(() => 0) : id) });
+  await cache.define('outer', { ttl, load: (id: number) => inner.get(id) }).getMany(range(3));
+  let sharedRead: Promise<number> | undefined;
+  const load = vi.fn(async (id: number) => {
+    sharedRead ??= inner.get(-1);
+    return id + (await sharedRead);
+  });
+  const rows = cache.define('row', { ttl, load });
+  const first = rows.get(0);
+  await held.reached;
+  const others = rows.getMany(range(10).slice(1));
+  // The first has given its slot to one of the others, and must get on though they hold every slot.
+  await eventually(() => load.mock.calls.length > 1, 'the next loader');
+  held.open();
+  expect([await first, ...(await others)]).toEqual(range(10));
 });
 
 onEveryBackend((shared) => {
