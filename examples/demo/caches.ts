@@ -9,7 +9,7 @@ export interface FeedCache {
 
 /** Look-aside as it is usually written: get, load on a miss, set. */
 function plain(db: Database, port: number): FeedCache {
-  const client = memjs.Client.create(`127.0.0.1:${port}`, { timeout: 5 });
+  const client = memjs.Client.create(`127.0.0.1:${port}`, { timeout: 30 });
   async function getOrLoad<Value>(key: string, load: () => Promise<Value>): Promise<Value> {
     const hit = await client.get(key);
     if (hit.value) return JSON.parse(hit.value.toString());
@@ -25,7 +25,7 @@ function plain(db: Database, port: number): FeedCache {
 }
 
 function memlease(db: Database, port: number): FeedCache {
-  const cache = createCache({ servers: [`memcached://127.0.0.1:${port}`], timeout: '5s' });
+  const cache = createCache({ servers: [`memcached://127.0.0.1:${port}`], timeout: '30s' });
   const posts = cache.define('post', {
     ttl: '10m',
     loadMany: (ids: number[]) => db.postsById(ids),

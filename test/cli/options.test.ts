@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
 import { memlease } from '../support/cli.js';
 import { scratchFolder } from '../support/scratch.js';
+import { startMemlease } from '../support/servers.js';
 import { parseCommandLine } from './support.js';
 
 const folder = scratchFolder();
@@ -29,6 +30,12 @@ describe('sizes', () => {
 
 it('refuses flags for replication without the port that it needs', () => {
   expect(() => parseCommandLine('serve --max-full-syncs 2')).toThrow('needs --resp-port');
+});
+
+it('says that the address of a dashboard does nothing without its port', async () => {
+  const server = await startMemlease({ args: ['-t', '1', '--http-listen', '127.0.0.1'] });
+  onTestFinished(async () => void (await server.stop()));
+  await expect.poll(server.output).toContain('no effect without --http-port');
 });
 
 it.each([

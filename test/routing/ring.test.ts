@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { expect, it } from 'vitest';
 import { md5 } from '../../src/routing/key-hashes.js';
 import { Ring } from '../../src/routing/ring.js';
-import { describeWith } from '../support/needs.js';
+import { describeWith, PHP_MEMCACHED } from '../support/needs.js';
 
 const hashOf = (key: string) => md5(Buffer.from(key), 0, key.length);
 const fleet = (count: number) =>
@@ -34,34 +34,22 @@ it('gives each member the arcs of the hashes that it owns', () => {
   }
 });
 
-const hasExtension = () => {
-  try {
-    return execFileSync('php', ['-m'], { encoding: 'utf8' }).includes('memcached');
-  } catch {
-    return false;
-  }
-};
-
-describeWith(
-  [{ name: 'php-memcached', present: hasExtension(), install: 'apt-get install php-cli php-memcached' }],
-  'libmemcached',
-  () => {
-    // Asking for a key's server connects to nothing.
-    const PLACE_KEYS = `
+describeWith([PHP_MEMCACHED], 'libmemcached', () => {
+  // Asking for a key's server connects to nothing.
+  const PLACE_KEYS = `
     [$members, $keys] = json_decode(stream_get_contents(STDIN), true);
     $client = new Memcached();
     $client->setOption(Memcached::OPT_LIBKETAMA_COMPATIBLE, true);
     $client->addServers(array_map('array_values', $members));
     echo json_encode(array_map(fn ($key) => $client->getServerByKey($key)['host'], $keys));`;
 
-    it.each([5, 25, 49])('places keys as it does on %i servers, with and without weights', (count) => {
-      const equal = fleet(count).map((member, at) => ({ ...member, host: `127.0.0.${at + 1}` }));
-      const weighted = equal.map((member, at) => ({ ...member, port: 11211 + (at % 2), weight: 1 + (at % 3) }));
-      for (const members of [equal, weighted]) {
-        const ring = new Ring(members, 'libmemcached');
-        const theirs = execFileSync('php', ['-r', PLACE_KEYS], { input: JSON.stringify([members, keys(3000)]) });
-        expect(keys(3000).map((key) => members[ring.ownerOf(hashOf(key))].host)).toEqual(JSON.parse(`${theirs}`));
-      }
-    });
-  },
-);
+  it.each([5, 25, 49])('places keys as it does on %i servers, with and without weights', (count) => {
+    const equal = fleet(count).map((member, at) => ({ ...member, host: `127.0.0.${at + 1}` }));
+    const weighted = equal.map((member, at) => ({ ...member, port: 11211 + (at % 2), weight: 1 + (at % 3) }));
+    for (const members of [equal, weighted]) {
+      const ring = new Ring(members, 'libmemcached');
+      const theirs = execFileSync('php', ['-r', PLACE_KEYS], { input: JSON.stringify([members, keys(3000)]) });
+      expect(keys(3000).map((key) => members[ring.ownerOf(hashOf(key))].host)).toEqual(JSON.parse(`${theirs}`));
+    }
+  });
+});

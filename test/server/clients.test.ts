@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 import memjs from 'memjs';
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { makeCertificate } from '../support/certificates.js';
-import { describeWith, PYMEMCACHE, PYTHON } from '../support/needs.js';
+import { describeWith, PHP_MEMCACHED, PYMEMCACHE, PYTHON } from '../support/needs.js';
 import type { RunningServer } from '../support/processes.js';
 import { startMemlease } from '../support/servers.js';
 import { Client, serve, set } from './support.js';
@@ -55,7 +55,7 @@ describeWith([PYMEMCACHE, 'openssl'], 'pymemcache', () => {
   });
 });
 
-describeWith(['php'], "PHP's Memcached", () => {
+describeWith([PHP_MEMCACHED], "PHP's Memcached", () => {
   it.each(['text', 'binary'])('runs unchanged in the %s protocol', async (protocol) => {
     expect(await run('php', script('client.php'), open.port, protocol)).toBe('done\n');
   });

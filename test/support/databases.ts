@@ -140,6 +140,8 @@ export async function startMariadbReplica(primary: RunningDatabase, delaySeconds
 function mysqlArguments(folder: string) {
   const storage = [
     `--datadir=${join(folder, 'data')}`,
+    // A server that starts deletes all temporary tables in this folder, those of another that is being set up too.
+    `--tmpdir=${folder}`,
     '--loose-innodb-log-file-size=16M',
     '--innodb-flush-log-at-trx-commit=2',
   ];

@@ -3,9 +3,7 @@ import { describe, it } from 'vitest';
 import { findProgram } from './processes.js';
 
 const INSTALL_COMMANDS: Record<string, string> = {
-  memcached: 'apt-get install memcached',
   memccapable: 'apt-get install libmemcached-tools',
-  php: 'apt-get install php-cli php-memcached libsasl2-modules',
   'redis-benchmark': 'apt-get install redis-tools',
   'redis-cli': 'apt-get install redis-tools',
   'redis-server': 'apt-get install redis-server',
@@ -26,6 +24,14 @@ export const PYMEMCACHE: Need = {
     return spawnSync(PYTHON, ['-c', 'import pymemcache']).status === 0;
   },
   install: 'apt-get install python3-pymemcache',
+};
+
+export const PHP_MEMCACHED: Need = {
+  name: "PHP's memcached extension",
+  get present() {
+    return spawnSync('php', ['--ri', 'memcached']).status === 0;
+  },
+  install: 'apt-get install php-cli php-memcached libsasl2-modules',
 };
 
 function toNeed(need: string | Need): Need {

@@ -28,7 +28,9 @@ export async function startMemcached({ port, args = [] }: StartOptions = {}) {
 
 async function startRedisLike(name: string, { port, args = [] }: StartOptions) {
   port ??= await freePort();
-  const defaults = ['--bind', '127.0.0.1', '--port', `${port}`, '--save', '', '--dir', tmpdir()];
+  // Under its usual name, it would load any snapshot that someone has left there.
+  const files = ['--save', '', '--dir', tmpdir(), '--dbfilename', `memlease-test-${port}.rdb`];
+  const defaults = ['--bind', '127.0.0.1', '--port', `${port}`, ...files];
   return startServer(findProgram(name) ?? name, [...defaults, ...args], port, 'redis');
 }
 
