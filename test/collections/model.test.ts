@@ -10,11 +10,11 @@ type Subject = ReturnType<typeof openRuntime>;
 const isOom = (reply: unknown) => `${reply}`.startsWith('-') && `${reply}`.includes('OOM');
 
 /** Four collections beside their models. A write that is refused for memory must leave no trace. */
-function modelled({ call }: Subject, seed: number, spread: number) {
+function modelled({ call }: Subject, seed: number, spread: number, width?: number) {
   const random = seededRandom(seed);
   const below = (bound: number) => Math.floor(random() * bound);
   const text = (number: number) =>
-    `${number}`.padEnd(number % 211 === 0 ? [250, 1500, 7000][number % 3] : 20 + (number % 90), '.');
+    `${number}`.padEnd(number % 211 === 0 ? [250, 1500, 7000][number % 3] : (width ?? 20 + (number % 90)), '.');
   const names = () => Array.from({ length: 1 + below(below(8) ? 3 : 60) }, () => text(below(spread)));
   const [list, set, hash, scores] = [
     [] as string[],
@@ -83,13 +83,14 @@ function liveChunks({ engine }: Subject) {
 
 it.for([
   { title: 'deep trees', megabytes: 16, spread: 20_000, steps: 9000, fills: false },
+  { title: 'names of mostly one length', megabytes: 3, spread: 5000, steps: 2000, fills: false, width: 24 },
   { title: 'a memory that fills up', megabytes: 3, spread: 20_000, steps: 6000, fills: true },
   { title: 'packed collections', megabytes: 2, spread: 25, steps: 2000, fills: false },
 ])('keeps $title equal to a model while cache items come, go and move them', { timeout: 60_000 * SCALE }, (run) => {
   for (let seed = 1; seed <= SCALE; seed++) {
     const subject = openRuntime(run.megabytes * MB);
     const { cache, engine, call } = subject;
-    const model = modelled(subject, seed, run.spread);
+    const model = modelled(subject, seed, run.spread, run.width);
     for (const growth of [0.95, 0.15]) {
       for (let step = 1; step <= run.steps; step++) {
         model.step(growth);

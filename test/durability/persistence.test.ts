@@ -56,7 +56,8 @@ it('keeps a key whose first expiry has passed if it was extended in time, and dr
 it('compacts the log by itself, and writes it anew if it is deleted', async () => {
   const { args, file } = newFolder();
   const server = await serve([...args, '--compact-from', '1']);
-  await server.all(range(300, (number) => ['SET', 'k', `${number}`.padEnd(10_000)]));
+  // As one transaction, since a snapshot that began among the writes would carry the rest of them.
+  await server.all([['MULTI'], ...range(300, (number) => ['SET', 'k', `${number}`.padEnd(10_000)]), ['EXEC']]);
   await eventually(() => statSync(file).size < 2 ** 20, 'a compaction');
   await untilInfo(server, 'aof_rewrite_in_progress', '0');
   expect(Number(await server.info('aof_rewrites'))).toBeGreaterThan(0);

@@ -46,10 +46,11 @@ it(
     for (let cut = 0; cut < 6 * SCALE; cut++) {
       if (cut % 6 !== 4) await untilInfo(replica, 'master_link_status', 'up');
       await sleep(random() * 150);
-      relay.refusing = cut % 3 === 2;
+      // Or else the link could be up again before it is seen down.
+      relay.refusing = true;
       relay.cut();
       await untilInfo(replica, 'master_link_status', 'down');
-      if (relay.refusing) await primary.call('SET', 'more than the backlog', 'v'.repeat(2 ** 20));
+      if (cut % 3 === 2) await primary.call('SET', 'more than the backlog', 'v'.repeat(2 ** 20));
       relay.refusing = false;
     }
     isLoaded = false;
@@ -57,6 +58,9 @@ it(
     await sleep(20);
     // Reading removes what has expired since, and the mark follows those removals.
     await digestsOf(primary);
+    await caughtUp(primary, replica);
+    // Under load, any cut may have outlasted the backlog. This one cannot.
+    relay.cut();
     await caughtUp(primary, replica);
     const expected = await digestsOf(primary);
     expect(await digestsOf(replica)).toEqual(expected);
@@ -112,13 +116,17 @@ it('hides a key that has expired, yet takes a late extension of its life', async
   const primary = await serve();
   const relay = await relayTo(primary);
   const replica = await serve(follow(relay));
-  await caughtUp(primary, replica);
-  relay.hold();
-  await primary.all([['MULTI'], ['SET', 'token', 'v', 'PX', 2000], ['SET', 'other', 'v', 'PX', 2000], ['EXEC']]);
-  await relay.whenHeld('replies', 'other');
-  relay.release();
-  relay.hold();
-  expect(await primary.call('PERSIST', 'token')).toBe(1);
+  // On a slow machine the keys may expire before the extension. Then it starts again, with longer lives.
+  for (let lifeMs = 500, isExtended = false; !isExtended; lifeMs *= 2) {
+    relay.release();
+    await caughtUp(primary, replica);
+    relay.hold();
+    await primary.call('MSETEX', 2, 'token', 'v', 'other', `lives ${lifeMs}`, 'PX', lifeMs);
+    await relay.whenHeld('replies', `lives ${lifeMs}`);
+    relay.release();
+    relay.hold();
+    isExtended = (await primary.call('PERSIST', 'token')) === 1;
+  }
   await eventually(async () => (await replica.call('DBSIZE')) === 3, 'the keys');
   await eventually(async () => (await replica.call('EXISTS', 'token', 'other')) === 0, 'the expiry');
   relay.release();

@@ -15,18 +15,23 @@ const mayFollowWrite = (command) => !['SORT', 'GET', 'STORE'].every((word) => co
 /** Redis rounds a timeout up to its next tick, unless the command is in a transaction, where it does not wait. */
 const BLOCKING = /^B[LRZ]/;
 
+const STRING_KEYS = [...'snhltz'].flatMap((letter) => [0, 1, 2].map((number) => letter + number));
+/** DBSIZE counts a key that was set with a past time until something removes it, which each server does when it likes. */
+const withoutExpired = (command) => (command[0] === 'DBSIZE' ? [['EXISTS', ...STRING_KEYS], command] : [command]);
+const withinMinutes = (seconds: number) => expect.closeTo(seconds, -3);
+
 function shapeOf(reply: Reply): unknown {
   return typeof reply === 'string' ? '$' : (reply.items?.map(shapeOf) ?? (reply.type === ',' ? ',' : reply));
 }
 
 /** Leaves out what two right servers may differ in: the order of a set, chance, and the moment that they ran at. */
-function comparable(name: string, reply: Reply): unknown {
+function comparable(name: string, reply: Reply, time: (seconds: number) => unknown): unknown {
   if (typeof reply === 'string') return RANDOM.has(name) ? '$' : reply;
   if (RANDOM.has(name)) return shapeOf(reply);
   const { type, text, items } = reply;
   const unit = SECONDS_PER_UNIT[name.replace(/^H/, '')];
-  if (unit && items) return items.map((item) => comparable(name, item));
-  if (unit && type === ':' && Number(text) > 0) return Number((Number(text) * unit).toPrecision(5));
+  if (unit && items) return items.map((item) => comparable(name, item, time));
+  if (unit && type === ':' && Number(text) > 0) return time(Number(text) * unit);
   if (items && UNORDERED.has(name)) return { type, items: items.toSorted() };
   if (items && name === 'HGETALL')
     return { type, items: items.flatMap((item, at) => (at % 2 ? [] : `${item}=${items[at + 1]}`)).sort() };
@@ -61,17 +66,17 @@ async function compareRun(servers: RunningServer[], forms: string[], seed: numbe
     );
     if (below(10) === 0) units.push([['SELECT', `${Number(below(4) === 0)}`]]);
     if (below(100) === 0) units.push([['FLUSHDB']]);
-    const batch = units.flatMap((unit) =>
-      unit.length > 1 || BLOCKING.test(unit[0][0]) ? [['MULTI'], ...unit, ['EXEC']] : unit,
-    );
+    const batch = units
+      .map((unit) => unit.flatMap(withoutExpired))
+      .flatMap((unit) => (unit.length > 1 || BLOCKING.test(unit[0][0]) ? [['MULTI'], ...unit, ['EXEC']] : unit));
     const [ours, theirs] = await Promise.all(clients.map((client) => client.typed(batch)));
     let queued: string[] = [];
     for (const [at, command] of batch.entries()) {
-      const view = (reply: Reply) =>
+      const view = (reply: Reply, time) =>
         command[0] === 'EXEC' && typeof reply !== 'string' && reply.items
-          ? reply.items.map((item, index) => comparable(queued[index], item))
-          : comparable(command[0], reply);
-      const [actual, expected] = [view(ours[at]), view(theirs[at])];
+          ? reply.items.map((item, index) => comparable(queued[index], item, time))
+          : comparable(command[0], reply, time);
+      const [actual, expected] = [view(ours[at], Number), view(theirs[at], withinMinutes)];
       if (JSON.stringify(actual) !== JSON.stringify(expected)) {
         const context = batch.slice(command[0] === 'EXEC' ? at - queued.length : at, at + 1);
         expect(

@@ -32,7 +32,7 @@ export interface Position {
 }
 
 /** Whether the units before the replica's offset are the same as ours. */
-export function sharesHistory({ history, former }: Facts, replica: Position): boolean {
+function sharesHistory({ history, former }: Facts, replica: Position): boolean {
   return replica.history === history || (replica.history === former?.history && replica.offset <= former.until);
 }
 

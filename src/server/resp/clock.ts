@@ -1,6 +1,5 @@
 import type { Engine } from '../../engine/engine.js';
-import { monotonicTime } from '../../engine/memory.js';
-import { Dial } from './shared.js';
+import { Dial, epochOf } from './shared.js';
 
 /** A difference below this is taken for rounding or slewing, so that an absolute expiry reads back as it was set. */
 const STEP_MS = 50;
@@ -32,16 +31,12 @@ export class Clock {
     if (this.#checkedAt !== this.now) {
       this.#checkedAt = this.now;
       // A pause between the two readings would look like a step, so it takes two measurements to believe in one.
-      if (this.#hasStepped() && this.#hasStepped()) this.#dials[Dial.Epoch] = this.#measure();
+      if (this.#hasStepped() && this.#hasStepped()) this.#dials[Dial.Epoch] = epochOf(this.#engine.memory);
     }
     return this.#dials[Dial.Epoch];
   }
 
   #hasStepped(): boolean {
-    return Math.abs(this.#measure() - this.#dials[Dial.Epoch]) > STEP_MS;
-  }
-
-  #measure(): number {
-    return Date.now() - Math.floor(monotonicTime() - this.#engine.memory.startedAt);
+    return Math.abs(epochOf(this.#engine.memory) - this.#dials[Dial.Epoch]) > STEP_MS;
   }
 }

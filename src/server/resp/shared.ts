@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { Custody } from '../../engine/collections/custody.js';
-import type { EngineMemory } from '../../engine/memory.js';
+import { type EngineMemory, monotonicTime } from '../../engine/memory.js';
 import { type JournalMemory, type JournalSettings, shareJournal } from '../journal/state.js';
 
 /** Which of the keys written over RESP may be evicted. */
@@ -64,12 +64,19 @@ export interface RespShared {
   readonly journal: JournalMemory;
 }
 
+/** Measures `Dial.Epoch`. */
+export function epochOf({ startedAt }: EngineMemory): number {
+  return Date.now() - Math.floor(monotonicTime() - startedAt);
+}
+
 export function shareResp(settings: RespSettings, memory: EngineMemory): RespShared {
   const words = (count: number): Int32Array => new Int32Array(new SharedArrayBuffer(count * 4));
   const dials = new Float64Array(new SharedArrayBuffer(Dial.Count * 8));
   dials[Dial.Policy] = Object.keys(POLICIES).indexOf(settings.policy);
   dials[Dial.SlowMicroseconds] = 10_000;
   dials[Dial.SlowLogLength] = 128;
+  // Here and not at first use, where two threads could each set their own, a millisecond apart.
+  dials[Dial.Epoch] = epochOf(memory);
   return {
     settings,
     runId: randomBytes(20).toString('hex'),

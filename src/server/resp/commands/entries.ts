@@ -2,7 +2,7 @@ import { Cursor } from '../../../engine/collections/cursor.js';
 import type { Tree } from '../../../engine/collections/tree.js';
 import type { ReplyWriter } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
-import { fail, TRY_LATER } from '../errors.js';
+import { fail, Problem, TRY_LATER } from '../errors.js';
 import { int64Of, MAX_INT64 } from '../numbers.js';
 import type { Slices } from '../pending.js';
 import type { Runtime } from '../runtime.js';
@@ -117,7 +117,7 @@ export function randomRank(size: number): number {
 }
 
 /** The count of SRANDMEMBER and its kin. */
-export function randomCountAt(call: Call, index: number): number {
+function randomCountAt(call: Call, index: number): number {
   if (int64Of(call.number(index)) < -MAX_INT64) {
     fail(`ERR value is out of range, value must between ${-MAX_INT64} and ${MAX_INT64}`);
   }
@@ -155,9 +155,9 @@ export function replyAtRandom(call: Call, open: () => Tree | undefined, pairs?: 
     return reply.bulkOrNull(tree?.name());
   }
   const hasPairs = pairs !== undefined && call.count === 4 && call.is(3, pairs[0]);
-  if (pairs === undefined && call.count > 3) fail('ERR syntax error');
+  if (pairs === undefined && call.count > 3) fail(Problem.Syntax);
   const count = randomCountAt(call, 2);
-  if (call.count > 3 && !hasPairs) fail('ERR syntax error');
+  if (call.count > 3 && !hasPairs) fail(Problem.Syntax);
   const tree = open();
   if (tree === undefined) return reply.array(0);
   const ranks = randomRanks(tree.size, count);

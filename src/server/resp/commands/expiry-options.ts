@@ -17,7 +17,7 @@ export const NEVER = Number.POSITIVE_INFINITY;
 /** The last double below 2^63. A later time would round up to one that no command can express. */
 const LATEST_UNIX_MS = 2 ** 63 - 4096;
 
-export function unitAt(call: Call, index: number): TimeUnit | undefined {
+function unitAt(call: Call, index: number): TimeUnit | undefined {
   if (call.is(index, 'EX')) return SECONDS;
   if (call.is(index, 'PX')) return MILLISECONDS;
   if (call.is(index, 'EXAT')) return UNIX_SECONDS;
@@ -47,7 +47,7 @@ export function inUnit(call: Call, deadline: number, unit: TimeUnit): number {
   return Math.round((unit.isAbsolute ? clock.toUnix(deadline) : deadline - clock.now) / unit.ms);
 }
 
-export const enum Condition {
+const enum Condition {
   None = 0,
   IfNone = 1,
   IfAny = 2,
