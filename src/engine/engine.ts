@@ -43,7 +43,16 @@ export class Engine implements EngineContext {
 
   /** Reads the clock. Call it once before each batch of work. */
   tick(): void {
-    this.now = performance.now() + this.#clockOffset;
+    this.now = this.#readClock();
+  }
+
+  /** Not by `now`: another thread may have set the expiry since, and more would seem left than it had given. */
+  timeUntil(expiresAt: number): number {
+    return expiresAt === Number.POSITIVE_INFINITY ? expiresAt : expiresAt - this.#readClock();
+  }
+
+  #readClock(): number {
+    return performance.now() + this.#clockOffset;
   }
 
   /** Points `key` at some bytes, at most `Keys.MaxBytes` of them, and hashes them. */

@@ -1,22 +1,33 @@
 import { copyBytes, type Region } from '../core/region.js';
-import type { Arena } from './arena.js';
+import { type Arena, PageField, Size } from './arena.js';
 import type { Item } from './item.js';
-import { sizeClassOf } from './size-classes.js';
+import { CHUNK_BYTES, sizeClassOf } from './size-classes.js';
 import { ChunkKind, type Slabs } from './slabs.js';
 
-/** What does not fit an item's own chunk lies in a doubly linked chain of the largest chunks. */
+/**
+ * What does not fit an item's own chunk lies in a doubly linked chain of the largest chunks. Every eight of them are
+ * joined into one piece that takes a whole page, since each piece costs a native call and a cache miss.
+ */
 export const enum Piece {
   /** The chunk before this one, with `ChunkKind.Piece` in its low bits. */
   PreviousWord = 0,
   NextWord = 1,
   HeaderBytes = 8,
-  Payload = 2048 - HeaderBytes,
+  Payload = Size.LargestChunk - HeaderBytes,
+  PerPage = Size.Page / Size.LargestChunk,
+  PagePayload = PerPage * Payload,
 }
 
 export const PIECE_CLASS = sizeClassOf(Piece.HeaderBytes + Piece.Payload);
+const PAGE_CLASS = CHUNK_BYTES.length - 1;
 
+/** Counts a whole page as the pieces that it stands for. */
 export function piecesFor(bytes: number): number {
   return Math.ceil(bytes / Piece.Payload);
+}
+
+function payloadOf(arena: Arena, piece: number): number {
+  return arena.words[arena.recordOf(piece) + PageField.SizeClass] === PAGE_CLASS ? Piece.PagePayload : Piece.Payload;
 }
 
 /** Chains `source[from, end)` to `item`. The room must have been reserved. */
@@ -30,27 +41,29 @@ export function writePieces(
 ): void {
   const { words } = arena;
   let previous = item.address;
-  for (let at = from; at < end; at += Piece.Payload) {
-    const piece = slabs.allocate(PIECE_CLASS);
+  for (let at = from; at < end; ) {
+    const takesPage = piecesFor(end - at) >= Piece.PerPage;
+    const length = Math.min(takesPage ? Piece.PagePayload : Piece.Payload, end - at);
+    const piece = slabs.allocate(takesPage ? PAGE_CLASS : PIECE_CLASS);
     words[(piece >> 2) + Piece.PreviousWord] = previous | ChunkKind.Piece;
     words[(piece >> 2) + Piece.NextWord] = 0;
     if (at === from) item.firstPiece = piece;
     else words[(previous >> 2) + Piece.NextWord] = piece;
-    copyBytes(source, at, arena.region, piece + Piece.HeaderBytes, Math.min(Piece.Payload, end - at));
+    copyBytes(source, at, arena.region, piece + Piece.HeaderBytes, length);
     previous = piece;
+    at += length;
   }
 }
 
 /** Copies `length` bytes of a chain, from `offset` on. */
 export function readPieces(arena: Arena, first: number, target: Region, to: number, length: number, offset = 0): void {
-  let piece = first;
-  let from = offset;
-  for (; from >= Piece.Payload; from -= Piece.Payload) piece = arena.words[(piece >> 2) + Piece.NextWord];
-  for (let done = 0; done < length; from = 0) {
-    const part = Math.min(Piece.Payload - from, length - done);
-    copyBytes(arena.region, piece + Piece.HeaderBytes + from, target, to + done, part);
+  let skip = offset;
+  for (let piece = first, done = 0; done < length; piece = arena.words[(piece >> 2) + Piece.NextWord]) {
+    const payload = payloadOf(arena, piece);
+    const part = Math.max(0, Math.min(payload - skip, length - done));
+    if (part > 0) copyBytes(arena.region, piece + Piece.HeaderBytes + skip, target, to + done, part);
     done += part;
-    piece = arena.words[(piece >> 2) + Piece.NextWord];
+    skip = Math.max(0, skip - payload);
   }
 }
 

@@ -4,7 +4,7 @@ import { tierOf } from './eviction.js';
 import { Tier } from './hash-index.js';
 import { Item, ItemType, Mark } from './item.js';
 import { Tally } from './ledger.js';
-import { followMove, PIECE_CLASS, relinkPiece } from './pieces.js';
+import { followMove, PIECE_CLASS, Piece, relinkPiece } from './pieces.js';
 import type { Shard } from './shard.js';
 import { CHUNKS_PER_PAGE } from './size-classes.js';
 import { ChunkKind } from './slabs.js';
@@ -73,13 +73,15 @@ export class Reclaimer {
   reserveItem(sizeClass: number, pieces: number): boolean {
     const { slabs, index } = this.#shard;
     // A value that can never fit must not empty the cache on its way to failing.
-    if (pieces > 0 && pieces / CHUNKS_PER_PAGE[PIECE_CLASS] > this.#arena.pageCount * 0.75) return false;
+    if (pieces > 0 && pieces / Piece.PerPage > this.#arena.pageCount * 0.75) return false;
+    const loosePieces = pieces % Piece.PerPage;
+    const wholePages = (pieces - loosePieces) / Piece.PerPage;
     for (;;) {
       const forChunks =
         sizeClass === PIECE_CLASS
-          ? slabs.pagesFor(PIECE_CLASS, pieces + 1)
-          : slabs.pagesFor(sizeClass, 1) + slabs.pagesFor(PIECE_CLASS, pieces);
-      if (slabs.sparePages >= forChunks + index.pagesWanted) return true;
+          ? slabs.pagesFor(PIECE_CLASS, loosePieces + 1)
+          : slabs.pagesFor(sizeClass, 1) + slabs.pagesFor(PIECE_CLASS, loosePieces);
+      if (slabs.sparePages >= wholePages + forChunks + index.pagesWanted) return true;
       if (!this.#gain(pieces >= BULK_PIECES)) return false;
     }
   }

@@ -15,8 +15,8 @@ function listChunkSizes(): number[] {
   return sizes;
 }
 
-/** The bytes in a chunk of each size class. */
-export const CHUNK_BYTES = Int32Array.from(listChunkSizes());
+/** The bytes in a chunk of each size class. The last is a whole page, which only pieces of long values take. */
+export const CHUNK_BYTES = Int32Array.from([...listChunkSizes(), Size.Page]);
 export const CHUNKS_PER_PAGE = CHUNK_BYTES.map((bytes) => Math.floor(Size.Page / bytes));
 
 const CLASS_BY_WORDS = Uint8Array.from({ length: Size.LargestChunk / 4 + 1 }, (_, words) =>

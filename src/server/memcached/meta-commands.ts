@@ -132,7 +132,7 @@ export class MetaCommands implements ItemReader {
   }
 
   #describe(item: Item): string {
-    const ttl = item.expiresAt === Number.POSITIVE_INFINITY ? -1 : secondsOf(item.expiresAt - this.#engine.now);
+    const ttl = item.expiresAt === Number.POSITIVE_INFINITY ? -1 : secondsOf(this.#engine.timeUntil(item.expiresAt));
     const history = `la=${this.#idleSeconds(item)} cas=${item.cas} fetch=${item.wasRead ? 'yes' : 'no'}`;
     return ` exp=${ttl} ${history} cls=${slabClassOf(item)} size=${item.bytes}`;
   }
@@ -227,7 +227,7 @@ export class MetaCommands implements ItemReader {
   #answerFlag(flag: Flag, request: Request, item: Item | undefined): void {
     const output = this.#output;
     const { now } = this.#engine;
-    if (flag === Flag.Ttl) writeTtlFlag(output, this.#expiresAt - now);
+    if (flag === Flag.Ttl) writeTtlFlag(output, this.#engine.timeUntil(this.#expiresAt));
     else if (flag === Flag.NewTtl) this.#expiresAt = expiryOf(request.ttl, now);
     else if (flag === Flag.Vivify && this.#wasCreated) this.#expiresAt = expiryOf(request.vivifyTtl, now);
     else if (item === undefined) return;

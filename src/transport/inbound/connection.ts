@@ -1,4 +1,4 @@
-import { writeSync } from 'node:fs';
+import { readSync, writeSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { copyBytes, Region } from '../../core/region.js';
 import type { Output } from '../../protocol/output.js';
@@ -88,6 +88,7 @@ export class Connection implements SocketPeer, Holder {
       else if (this.#stalls === Stall.None) return;
     } else {
       this.#backlog.append(input, start, length - start, this.#session.bytesWanted);
+      if (length === Traffic.ReadBytes) this.#readRestOfRequest();
       this.#serveBacklog();
     }
     this.#settle();
@@ -179,6 +180,22 @@ export class Connection implements SocketPeer, Holder {
     if (stop <= end) return stop;
     this.#bytesToSkip = stop - end;
     return end;
+  }
+
+  /** After a read that filled the thread's buffer, more has most likely arrived. Taking it here spares it a copy. */
+  #readRestOfRequest(): void {
+    const backlog = this.#backlog;
+    const { region, end } = backlog;
+    if (region === undefined || this.#descriptor < 0 || this.#stalls !== Stall.None) return;
+    const wanted = Math.min(this.#session.bytesWanted - backlog.length, region.bytes.length - end);
+    if (wanted <= 0) return;
+    try {
+      const length = readSync(this.#descriptor, region.bytes, end, wanted, null);
+      backlog.end += length;
+      this.#host.countRead(length);
+    } catch {
+      // The socket is empty or broken. The stream waits for the one, and finds the other ended.
+    }
   }
 
   #serveBacklog(): void {
