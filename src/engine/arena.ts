@@ -1,5 +1,6 @@
 import { Region } from '../core/region.js';
 import { Lock } from './lock.js';
+import { Prefetcher } from './prefetcher.js';
 
 export const enum Size {
   CacheLine = 64,
@@ -40,6 +41,7 @@ export class Arena {
   readonly words: Int32Array;
   readonly floats: Float64Array;
   readonly bytes: number;
+  readonly prefetcher: Prefetcher;
   readonly #lock: Lock;
   readonly #pool: number;
   readonly #pageRecords: number;
@@ -52,6 +54,7 @@ export class Arena {
     this.view = this.region.view;
     this.words = new Int32Array(buffer, Size.AlignmentSkip, length >> 2);
     this.floats = new Float64Array(buffer, Size.AlignmentSkip, length >> 3);
+    this.prefetcher = new Prefetcher(this.words);
     this.#lock = new Lock(this);
     this.#pool = this.placeWords(PoolField.Count);
     this.#pageRecords = this.placeWords(((length >> Size.PageShift) + 1) * PageField.Count);
