@@ -10,6 +10,8 @@ const MAX_ARENA_BYTES = 2040 * MEBIBYTE;
 /** Each shard keeps a partly filled page per size class. At this size they waste under 3% of it. */
 const MIN_SHARD_BYTES = 16 * MEBIBYTE;
 const MAX_SHARDS_PER_ARENA = 32;
+/** Enough that threads seldom meet. Each shard's state is a dozen more lines for the processor to keep at hand. */
+const SHARDS_PER_THREAD = 4;
 
 /** A shard issues far fewer CAS values than this in a millisecond, so a later start begins above all of them. */
 const CAS_PER_WALL_MS = 4096;
@@ -39,6 +41,8 @@ export interface MemoryShape {
   readonly arenas?: number;
   readonly shardsPerArena?: number;
   readonly hashSeed?: number;
+  /** How many will use it, where that is known. */
+  readonly threads?: number;
 }
 
 /** Milliseconds on a clock that all threads share and that never steps. */
@@ -54,11 +58,12 @@ export function createEngineMemory(limit: number, shape: MemoryShape = {}): Engi
   const arenaCount = shape.arenas ?? Math.ceil(limit / MAX_ARENA_BYTES);
   const arenaBytes = Math.floor(limit / arenaCount);
   const shardsThatFit = Math.max(1, Math.floor(arenaBytes / MIN_SHARD_BYTES));
+  const shardsOfUse = SHARDS_PER_THREAD * Math.ceil((shape.threads ?? Number.POSITIVE_INFINITY) / arenaCount);
   return {
     id: randomUUID(),
     limit,
     arenas: Array.from({ length: arenaCount }, () => reserveArena(arenaBytes, limit)),
-    shardsPerArena: shape.shardsPerArena ?? Math.min(shardsThatFit, MAX_SHARDS_PER_ARENA),
+    shardsPerArena: shape.shardsPerArena ?? Math.min(shardsThatFit, shardsOfUse, MAX_SHARDS_PER_ARENA),
     subscribers: new SharedArrayBuffer(Topics.Count * Int32Array.BYTES_PER_ELEMENT),
     hashSeed: shape.hashSeed ?? randomInt(2 ** 32) | 0,
     casBase: Math.max(0, Date.now() - CAS_EPOCH) * CAS_PER_WALL_MS,

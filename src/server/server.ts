@@ -20,10 +20,13 @@ const WORKER_YOUNG_GENERATION_MB = 6;
 /** The main thread takes no such limit once it runs, but can be kept from growing. RESP allocates, and uses the room. */
 const YOUNG_GENERATION_FLAG = '--semi-space-growth-factor=1';
 
-/** A request runs through many small functions. V8's default budget leaves half of them as calls, which costs 15%. */
-const INLINING_FLAGS = '--max-inlined-bytecode-size-cumulative=5000 --max-inlined-bytecode-size=1000';
-/** RESP's paths are deeper, and reach the cap past which V8 leaves even a getter as a call. That costs 8%. */
-const RESP_INLINING_FLAGS = '--max-inlined-bytecode-size-absolute=30000 --max-inlined-bytecode-size-small=100';
+/** A request runs through many small functions. V8's default budgets leave even getters as calls, which costs 20%. */
+const INLINING_FLAGS = [
+  '--max-inlined-bytecode-size=1000',
+  '--max-inlined-bytecode-size-small=100',
+  '--max-inlined-bytecode-size-cumulative=5000',
+  '--max-inlined-bytecode-size-absolute=30000',
+].join(' ');
 
 export interface Server {
   readonly endpoints: readonly Endpoint[];
@@ -56,7 +59,6 @@ export async function startServer(requested: ServerSettings): Promise<Server> {
   await Promise.all([allAnswer(), main.prepare()]);
   // Not earlier: under changed flags a worker compiles Node's own modules anew, and its start puts the factor back to 2.
   setFlagsFromString(INLINING_FLAGS);
-  if (settings.resp !== undefined) setFlagsFromString(RESP_INLINING_FLAGS);
   if (settings.resp === undefined) setFlagsFromString(YOUNG_GENERATION_FLAG);
   await main.durability?.open(settings);
   for (const binding of bindings) await serveOn(main, binding);

@@ -18,7 +18,9 @@ export function openStorage(settings: ServerSettings): { memory: EngineMemory; d
   const { disk: diskSettings, restartFile } = settings;
   const saved = restartFile === undefined ? undefined : SavedCache.take(restartFile, tell);
   const diskBytes = diskSettings ? diskSettings.catalogBytes + diskSettings.bufferBytes : 0;
-  const memory = createEngineMemory(settings.memoryBytes - diskBytes, { hashSeed: saved?.hashSeed });
+  // A saved disk tier is laid out by shard, and must survive a change of --threads.
+  const threads = diskSettings ? undefined : settings.threads;
+  const memory = createEngineMemory(settings.memoryBytes - diskBytes, { hashSeed: saved?.hashSeed, threads });
   const shards = memory.arenas.length * memory.shardsPerArena;
   const disk = diskSettings && openDisk(diskSettings, shards, saved?.diskHistoryFor(memory, diskSettings), tell);
   // This handle has no disk tier, so the items that it stores keep their copies on disk, which are still right.
