@@ -13,11 +13,11 @@ export const enum Piece {
   PreviousWord = 0,
   NextWord = 1,
   HeaderBytes = 8,
-  Payload = Size.LargestChunk - HeaderBytes,
-  PerPage = Size.Page / Size.LargestChunk,
-  PagePayload = PerPage * Payload,
+  Payload = 2048 - HeaderBytes,
 }
 
+export const PIECES_PER_PAGE = Size.Page / Size.LargestChunk;
+const PAGE_PAYLOAD = PIECES_PER_PAGE * Piece.Payload;
 export const PIECE_CLASS = sizeClassOf(Piece.HeaderBytes + Piece.Payload);
 const PAGE_CLASS = CHUNK_BYTES.length - 1;
 
@@ -27,7 +27,7 @@ export function piecesFor(bytes: number): number {
 }
 
 function payloadOf(arena: Arena, piece: number): number {
-  return arena.words[arena.recordOf(piece) + PageField.SizeClass] === PAGE_CLASS ? Piece.PagePayload : Piece.Payload;
+  return arena.words[arena.recordOf(piece) + PageField.SizeClass] === PAGE_CLASS ? PAGE_PAYLOAD : Piece.Payload;
 }
 
 /** Chains `source[from, end)` to `item`. The room must have been reserved. */
@@ -42,8 +42,8 @@ export function writePieces(
   const { words } = arena;
   let previous = item.address;
   for (let at = from; at < end; ) {
-    const takesPage = piecesFor(end - at) >= Piece.PerPage;
-    const length = Math.min(takesPage ? Piece.PagePayload : Piece.Payload, end - at);
+    const takesPage = piecesFor(end - at) >= PIECES_PER_PAGE;
+    const length = Math.min(takesPage ? PAGE_PAYLOAD : Piece.Payload, end - at);
     const piece = slabs.allocate(takesPage ? PAGE_CLASS : PIECE_CLASS);
     words[(piece >> 2) + Piece.PreviousWord] = previous | ChunkKind.Piece;
     words[(piece >> 2) + Piece.NextWord] = 0;

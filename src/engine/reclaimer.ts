@@ -4,7 +4,7 @@ import { tierOf } from './eviction.js';
 import { Tier } from './hash-index.js';
 import { Item, ItemType, Mark } from './item.js';
 import { Tally } from './ledger.js';
-import { followMove, PIECE_CLASS, Piece, relinkPiece } from './pieces.js';
+import { followMove, PIECE_CLASS, PIECES_PER_PAGE, relinkPiece } from './pieces.js';
 import type { Shard } from './shard.js';
 import { CHUNKS_PER_PAGE } from './size-classes.js';
 import { ChunkKind } from './slabs.js';
@@ -73,9 +73,9 @@ export class Reclaimer {
   reserveItem(sizeClass: number, pieces: number): boolean {
     const { slabs, index } = this.#shard;
     // A value that can never fit must not empty the cache on its way to failing.
-    if (pieces > 0 && pieces / Piece.PerPage > this.#arena.pageCount * 0.75) return false;
-    const loosePieces = pieces % Piece.PerPage;
-    const wholePages = (pieces - loosePieces) / Piece.PerPage;
+    if (pieces > 0 && pieces / PIECES_PER_PAGE > this.#arena.pageCount * 0.75) return false;
+    const loosePieces = pieces % PIECES_PER_PAGE;
+    const wholePages = (pieces - loosePieces) / PIECES_PER_PAGE;
     for (;;) {
       const forChunks =
         sizeClass === PIECE_CLASS

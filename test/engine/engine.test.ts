@@ -3,7 +3,10 @@ import { freemem } from 'node:os';
 import { describe, expect, it } from 'vitest';
 import { copyBytes, Region } from '../../src/core/region.js';
 import { Mutation } from '../../src/engine/context.js';
+import { Engine } from '../../src/engine/engine.js';
 import { Mark } from '../../src/engine/item.js';
+import { createEngineMemory } from '../../src/engine/memory.js';
+import { Piece, readPieces } from '../../src/engine/pieces.js';
 import { statisticsOf } from '../../src/engine/statistics.js';
 import { MB, nameOf, TestEngine } from './support.js';
 
@@ -18,6 +21,30 @@ describe('the engine', () => {
         expect(target.bytes.equals(wanted), `${length} bytes`).toBe(true);
       }
     }
+  });
+
+  it('reads any range of values whose lengths lie around the ends of pieces and pages', () => {
+    const cache = new TestEngine(2 * MB);
+    const noise = randomBytes(60_000);
+    for (let pieces = 1; pieces < 26; pieces++) {
+      for (const length of [-30, -1, 0, 1].map((offset) => pieces * Piece.Payload + offset)) {
+        cache.put(`key${pieces}`, noise.subarray(0, length));
+        expect(cache.get(`key${pieces}`)?.value.equals(noise.subarray(0, length)), `${length} bytes`).toBe(true);
+      }
+      const [offset, tail] = [pieces * 1000, Region.allocate(pieces * 1000)];
+      cache.locked(`key${pieces}`, 0, (shard, key) => {
+        readPieces(shard.arena, shard.find(key)?.firstPiece ?? 0, tail, 0, tail.bytes.length, offset);
+      });
+      // One byte of this value lies in the item's own chunk.
+      expect(tail.bytes.equals(noise.subarray(1 + offset, 1 + 2 * offset))).toBe(true);
+    }
+  });
+
+  it('never tells more time left than another thread gave, however old its own tick', () => {
+    const memory = createEngineMemory(MB);
+    const [reader, writer] = [new Engine(memory), new Engine(memory)];
+    while (writer.now < reader.now + 5) writer.tick();
+    expect(Math.round(reader.timeUntil(writer.now + 60_000))).toBeLessThanOrEqual(60_000);
   });
 
   it('stores one value that takes pages from every shard, and refuses a hopeless one without evicting', () => {
