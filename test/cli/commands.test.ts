@@ -1,8 +1,11 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
 import { memlease } from '../support/cli.js';
+import { CLI, eventually, freePort } from '../support/processes.js';
 import { scratchFolder } from '../support/scratch.js';
 import { startMemlease } from '../support/servers.js';
 import { parseCommandLine } from './support.js';
@@ -36,6 +39,18 @@ it('says that the address of a dashboard does nothing without its port', async (
   const server = await startMemlease({ args: ['-t', '1', '--http-listen', '127.0.0.1'] });
   onTestFinished(async () => void (await server.stop()));
   await expect.poll(server.output).toContain('no effect without --http-port');
+});
+
+it('serves on when nobody reads its output', async () => {
+  const port = await freePort();
+  const child = spawn(process.execPath, [CLI, 'serve', '-p', '0', '-t', '2', '--http-port', `${port}`]);
+  const exited = once(child, 'exit');
+  onTestFinished(() => void child.kill('SIGKILL'));
+  child.stdout.destroy();
+  const isHealthy = async () => (await fetch(`http://127.0.0.1:${port}/healthz`).catch(() => undefined))?.ok;
+  await eventually(async () => child.exitCode !== null || isHealthy(), 'the start');
+  child.kill('SIGTERM');
+  expect(await exited).toEqual([0, null]);
 });
 
 it.each([
