@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { MARIADB } from '../../test/support/databases.js';
 import { eventually } from '../../test/support/processes.js';
 import { type Blog, openBlog } from './blog.js';
@@ -32,6 +33,8 @@ const until = (blog: Blog, id: number, title: string): Promise<unknown> =>
 
 try {
   await Promise.all(blogs.map((blog) => blog.caughtUp()));
+  // A pool that opens before the first heartbeat invalidates its entries, which sends loads to the primary for a while.
+  await sleep((LAG_SECONDS + 2) * 1000);
   await show('Everyone reads post 1:', 1);
 
   await westOne.rename(1, 'Edited in the west');
