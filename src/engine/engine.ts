@@ -43,15 +43,15 @@ export class Engine implements EngineContext {
 
   /** Reads the clock. Call it once before each batch of work. */
   tick(): void {
-    this.now = this.#readClock();
+    this.now = this.readClock();
   }
 
   /** Not by `now`: another thread may have set the expiry since, and more would seem left than it had given. */
   timeUntil(expiresAt: number): number {
-    return expiresAt === Number.POSITIVE_INFINITY ? expiresAt : expiresAt - this.#readClock();
+    return expiresAt === Number.POSITIVE_INFINITY ? expiresAt : expiresAt - this.readClock();
   }
 
-  #readClock(): number {
+  readClock(): number {
     return performance.now() + this.#clockOffset;
   }
 

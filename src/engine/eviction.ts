@@ -3,6 +3,7 @@ import { type HashIndex, Tier } from './hash-index.js';
 import { type Item, Mark, Usage } from './item.js';
 import { mix } from './key.js';
 import { Candidates, leavesGhost, probationPays, victimCost } from './policy.js';
+import type { Prefetcher } from './prefetcher.js';
 
 const enum Field {
   /** Before it lie the bytes in each of the three tiers. Each tier that can be evicted has a hand of its own. */
@@ -47,6 +48,7 @@ export function tierOf(item: Item): Tier {
 export class Eviction {
   readonly #floats: Float64Array;
   readonly #bytes: Uint8Array;
+  readonly #prefetcher: Prefetcher;
   readonly #index: HashIndex;
   readonly #state: number;
   readonly #ghosts: number;
@@ -57,6 +59,7 @@ export class Eviction {
   constructor(arena: Arena, index: HashIndex, shardBytes: number) {
     this.#floats = arena.floats;
     this.#bytes = arena.region.bytes;
+    this.#prefetcher = arena.prefetcher;
     this.#index = index;
     this.#state = arena.placeFloats(Field.Count);
     this.#maxGhosts = Math.floor(shardBytes / SHARD_BYTES_PER_GHOST);
@@ -106,8 +109,7 @@ export class Eviction {
     // Small items with old reads would hold off a set of larger ones until they had been idle a hundred times as long.
     const stressesAge = this.#floats[this.#state + Field.ReturnShare] > MOSTLY_RETURNS;
     for (let rank = 0; rank < wanted; rank++) costs[rank] = -1;
-    // A first pass touches every item, so that the cache misses overlap.
-    for (let index = 0; index < count; index++) window.at(entries[index]);
+    this.#prefetcher.loadHeads(entries, count);
     for (let index = 0; index < count; index++) {
       const idle = idleMs(window.at(entries[index]), now);
       const stressed = stressesAge ? idle * idle * idle * idle : idle;

@@ -1,6 +1,7 @@
 import { type Arena, Size } from './arena.js';
 import type { Item } from './item.js';
 import type { Key } from './key.js';
+import type { Prefetcher } from './prefetcher.js';
 import type { Slabs } from './slabs.js';
 
 /** A bucket is one cache line, in words: twelve one-byte tags, a link to an overflow bucket, and twelve entries. */
@@ -57,6 +58,7 @@ export class HashIndex {
   readonly #words: Int32Array;
   readonly #bytes: Uint8Array;
   readonly #slabs: Slabs;
+  readonly #prefetcher: Prefetcher;
   readonly #state: number;
   readonly #firstPage: number;
   /** Where each page of buckets is, counted from the first. */
@@ -69,6 +71,7 @@ export class HashIndex {
     this.#words = arena.words;
     this.#bytes = arena.region.bytes;
     this.#slabs = slabs;
+    this.#prefetcher = arena.prefetcher;
     this.#state = arena.placeWords(Field.Count);
     this.#directory = arena.placeWords(maxPages);
     this.#firstPage = arena.place(Size.Page) >> 2;
@@ -205,8 +208,7 @@ export class HashIndex {
     this.#clearChain(this.#bucket(this.nextToSplit));
     // Atomic, so that a reader without the lock never sees the new count before the page that it leads to.
     Atomics.add(words, this.#state + Field.Splits, 1);
-    // A first pass touches every item, so that the cache misses overlap.
-    for (let index = 0; index < count; index++) window.at(entries[index] & ~Tier.Mask);
+    this.#prefetcher.loadHeads(entries, count);
     for (let index = 0; index < count; index++) {
       this.#append(window.at(entries[index] & ~Tier.Mask).hash(seed), entries[index]);
     }

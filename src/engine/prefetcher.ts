@@ -40,6 +40,12 @@ export class Prefetcher {
     this.#count = count + 4;
   }
 
+  /** The first line of each item that these entries of an index point to. */
+  loadHeads(entries: readonly number[], count: number): void {
+    for (let index = 0; index < count; index++) this.add(entries[index] >> 2);
+    this.load();
+  }
+
   load(): void {
     const words = this.#words;
     const wanted = this.#wanted;

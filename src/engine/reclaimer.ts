@@ -22,10 +22,9 @@ const napping = new Int32Array(new SharedArrayBuffer(4));
 const BULK_PIECES = 64;
 const BULK_VICTIM_BYTES = 512;
 
-/** Shared by a thread's shards, which never use them at once. The last hash takes loads that must not be dropped. */
+/** Shared by a thread's shards, which never use them at once. */
 const addresses = new Int32Array(CHUNKS_PER_PAGE[0]);
-const hashes = new Int32Array(CHUNKS_PER_PAGE[0] + 1);
-const buckets = new Int32Array(CHUNKS_PER_PAGE[0]);
+const hashes = new Int32Array(CHUNKS_PER_PAGE[0]);
 
 /**
  * Finds memory for one shard, cheapest first: the pool, loose pages, dead items, then victims. Victims are chosen
@@ -94,8 +93,7 @@ export class Reclaimer {
     const count = shard.schedule.takeDue(now, this.#due);
     let survivor = 0;
     let earliest = Number.POSITIVE_INFINITY;
-    // A first pass touches every item, so that the cache misses overlap.
-    for (let index = 0; index < count; index++) this.#window.at(this.#due[index] & ~Tier.Mask);
+    this.#arena.prefetcher.loadHeads(this.#due, count);
     for (let index = 0; index < count; index++) {
       const item = this.#window.at(this.#due[index] & ~Tier.Mask);
       if (shard.isDead(item)) {
@@ -174,16 +172,14 @@ export class Reclaimer {
     }
   }
 
-  /** Hashes the items in `addresses`, and touches their buckets in a tight loop so that the cache misses overlap. */
+  /** Also leaves the hashes of the items in `addresses` in `hashes`. */
   #prefetchBuckets(count: number): void {
-    const { words } = this.#arena;
+    const { prefetcher } = this.#arena;
     for (let index = 0; index < count; index++) {
       hashes[index] = this.#window.at(addresses[index]).hash(this.#context.memory.hashSeed);
-      buckets[index] = this.#shard.index.bucketOf(hashes[index]);
+      prefetcher.add(this.#shard.index.bucketOf(hashes[index]));
     }
-    let sum = 0;
-    for (let index = 0; index < count; index++) sum ^= words[buckets[index]];
-    hashes[hashes.length - 1] = sum;
+    prefetcher.load();
   }
 
   readonly #prefetchPage = (page: number): void => {

@@ -23,7 +23,8 @@ const SETTINGS = {
 /** memcached's protocols without sockets, on a clock that only the test moves. */
 export function openService(settings: Partial<ServerSettings> = {}, mayContinue = () => true) {
   const shared = createSharedState({ ...SETTINGS, ...settings } as ServerSettings);
-  const engine = Object.assign(new Engine({ ...shared.memory, casBase: 0, hashSeed: 1 }), { now: 1000, tick() {} });
+  const engine = new Engine({ ...shared.memory, casBase: 0, hashSeed: 1 });
+  Object.assign(engine, { now: 1000, readClock: () => engine.now });
   const output = new Output();
   const counters = new Counters(shared.counters, 0);
   const frontend = new MemcachedFrontend({ shared, engine, counters, output, log() {} } as never);
