@@ -4,11 +4,10 @@ import type { Engine } from '../engine/engine.js';
 import { type Item, Mark } from '../engine/item.js';
 import type { ItemReader } from '../engine/shard.js';
 import { Stage } from '../engine/stage.js';
-import { keepBytes } from '../protocol/calls/values.js';
 import { ABSENT, LEASED, MAX_KEY_LENGTH, type Records } from './store.js';
 
 const STAGED_KEYS = 64;
-const SCRATCH_BYTES = 128 * 1024;
+const SLAB_BYTES = 128 * 1024;
 
 /** Returns the key's length. For keys this short, a loop beats a call to `Buffer.write`. */
 export function writeKey(key: string, { bytes }: Region, at: number): number {
@@ -23,8 +22,9 @@ export class BatchReader implements ItemReader {
   readonly #engine: Engine;
   readonly #stage: Stage;
   readonly #keyBytes = Region.allocate(STAGED_KEYS * MAX_KEY_LENGTH);
-  readonly #scratch = Region.allocate(SCRATCH_BYTES);
-  #target = this.#scratch;
+  /** Batches are cut from it one after another. The present one begins at `#start`. */
+  #slab = Region.allocate(0);
+  #start = 0;
   #length = 0;
   /** The length of the record just taken, which counts only once the read is known to be whole, or `LEASED`. */
   #taken = 0;
@@ -37,7 +37,11 @@ export class BatchReader implements ItemReader {
   read(keys: readonly string[]): Records {
     const starts: number[] = new Array(keys.length);
     const ends: number[] = new Array(keys.length);
+    // Batches are mostly alike, and one that outgrows its slab half way has to be moved.
+    const expected = Math.min(this.#length, 4 * SLAB_BYTES);
+    this.#start += this.#length;
     this.#length = 0;
+    this.#reserve(expected);
     for (let first = 0; first < keys.length; first += STAGED_KEYS) {
       const count = this.#stageKeys(keys, first);
       for (let index = 0; index < count; index++) {
@@ -54,8 +58,8 @@ export class BatchReader implements ItemReader {
   take(item: Item): void {
     const length = item.valueLength;
     this.#taken = item.has(Mark.Placeholder) ? LEASED : length;
-    if (this.#length + length > this.#target.bytes.length) this.#grow(length);
-    item.copyValue(this.#target, this.#length, length);
+    this.#reserve(length);
+    item.copyValue(this.#slab, this.#start + this.#length, length);
   }
 
   discard(): void {
@@ -73,15 +77,18 @@ export class BatchReader implements ItemReader {
     return count;
   }
 
-  #grow(needed: number): void {
-    const larger = Region.allocate(this.#length * 2 + needed);
-    copyBytes(this.#target, 0, larger, 0, this.#length);
-    this.#target = larger;
+  #reserve(needed: number): void {
+    if (this.#start + this.#length + needed <= this.#slab.bytes.length) return;
+    const larger = Region.allocate(this.#length * 2 + needed + SLAB_BYTES);
+    copyBytes(this.#slab, this.#start, larger, 0, this.#length);
+    this.#slab = larger;
+    this.#start = 0;
   }
 
   #handOver(): Buffer {
-    const target = this.#target;
-    this.#target = this.#scratch;
-    return target === this.#scratch ? keepBytes(target.bytes, 0, this.#length) : target.bytes.subarray(0, this.#length);
+    const bytes = this.#slab.bytes.subarray(this.#start, this.#start + this.#length);
+    // An idle cache should not hold on to one huge batch.
+    if (this.#slab.bytes.length > 8 * SLAB_BYTES) this.#slab = Region.allocate(0);
+    return bytes;
   }
 }
