@@ -1,4 +1,7 @@
 import { expect, it } from 'vitest';
+import { rememberPath } from '../../src/engine/collections/paths.js';
+import { Span } from '../../src/engine/collections/span.js';
+import { orderOfName } from '../../src/engine/collections/table.js';
 import { Tally } from '../../src/engine/ledger.js';
 import { classUsageOf } from '../../src/engine/statistics.js';
 import { MB, SCALE } from '../engine/support.js';
@@ -114,4 +117,16 @@ it.for([
     for (const shard of engine.shards) while (engine.withLocks([shard], () => engine.collections?.collect(shard)));
     expect(liveChunks(subject)).toBe(0);
   }
+});
+
+it('finds members whatever paths a prefetch has guessed', () => {
+  const { call, engine } = openRuntime(8 * MB);
+  const random = seededRandom(1);
+  const members = Array.from({ length: 8000 }, (_, number) => `member ${number}`);
+  const misled = (name: string) =>
+    members.map((member) => {
+      rememberPath(orderOfName(Span.of(member), engine.memory.hashSeed), Math.floor(random() * 2 ** 12));
+      return call(name, 'set', member);
+    });
+  for (const name of ['SADD', 'SISMEMBER', 'SREM']) expect(new Set(misled(name))).toEqual(new Set([1]));
 });

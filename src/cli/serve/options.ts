@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../../core/units.js';
-import { POLICIES } from '../../server/resp/shared.js';
+import { POLICIES } from '../../server/resp/policies.js';
 import { bytesOf, integerBetween, invalid, MEGABYTE, megabytesBetween, path, size } from '../arguments.js';
 import type { DashboardOptions } from '../dashboard.js';
 import { addJournalOptions, type JournalOptions } from './journal.js';

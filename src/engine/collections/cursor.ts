@@ -1,4 +1,4 @@
-import type { Arena } from '../arena.js';
+import { type Arena, Size } from '../arena.js';
 import type { Shard } from '../shard.js';
 import { childOf, onlyLeadsTo } from './branch.js';
 import { Branch, countOf, entriesUnder, kindOf, Node, NodeKind, Ordering, Record } from './layout.js';
@@ -12,7 +12,6 @@ export const BEFORE_ALL = new Span();
 export const AFTER_ALL = new Span();
 
 const MAX_DEPTH = 16;
-const WORDS_PER_LINE = 16;
 /** Takes the sum of what is loaded ahead of its use, so that the compiler keeps the loads. */
 const sink = new Int32Array(1);
 
@@ -300,6 +299,6 @@ export class Cursor {
 /** Each record leads to the next, so a walk would wait for one cache line after another. This asks for all at once. */
 function touchLeaf({ words }: Arena, leaf: number): void {
   let sum = 0;
-  for (let at = leaf >> 2; at < (leaf + Node.Bytes) >> 2; at += WORDS_PER_LINE) sum ^= words[at];
+  for (let at = leaf >> 2; at < (leaf + Node.Bytes) >> 2; at += Size.CacheLine >> 2) sum ^= words[at];
   sink[0] = sum;
 }

@@ -1,6 +1,6 @@
 import { type Collections, Mutation } from '../context.js';
 import type { Engine } from '../engine.js';
-import { Item } from '../item.js';
+import { Item, ItemType } from '../item.js';
 import { followMove } from '../pieces.js';
 import type { Shard } from '../shard.js';
 import { ChunkKind } from '../slabs.js';
@@ -85,10 +85,15 @@ export class Keeper implements Collections {
     if (this.#engine.keepsExpired()) return Number.POSITIVE_INFINITY;
     if (this.hasDueFields(shard, item)) {
       // Asking for a time that has passed would keep the sweep, and whoever waits for it, going round.
-      if (this.custody.isHeld(shard, mainRootOf(item))) return this.#engine.now + 1;
+      if (this.isBeingRead(shard, item)) return this.#engine.now + 1;
       this.expireFields(shard, item, Slice.FieldsExpired);
     }
     return this.#hash.earliestDeadline;
+  }
+
+  /** Whether someone is going through the item's collection in slices, so that it must stay as it is. */
+  isBeingRead(shard: Shard, item: Item): boolean {
+    return item.type !== ItemType.Bytes && this.custody.isHeld(shard, mainRootOf(item));
   }
 
   hasDueFields(shard: Shard, item: Item): boolean {

@@ -1,4 +1,4 @@
-import type { Arena } from '../arena.js';
+import { type Arena, Size } from '../arena.js';
 import type { Engine } from '../engine.js';
 import { Item, ItemType } from '../item.js';
 import type { Key } from '../key.js';
@@ -10,7 +10,6 @@ import type { Span } from './span.js';
 import { orderOfName } from './table.js';
 
 const enum Guess {
-  WordsPerLine = 16,
   /** A child with fewer entries is taken for a leaf without a look, which would be the very wait to avoid. */
   LeafEntries = 128,
   /** In place of a hash: there is no further to go. */
@@ -59,7 +58,7 @@ export class LeafPrefetcher {
     const index = this.#count++;
     if (this.#arenas[index] !== arena) this.#arenas[index] = arena;
     this.#nodes[index] = root;
-    this.#lines[index] = (isPacked ? nodeBytes + 63 : Node.Bytes) >> 6;
+    this.#lines[index] = Math.ceil(Math.min(nodeBytes, Node.Bytes) / Size.CacheLine);
     this.#hashes[index] = isPacked ? Guess.Arrived : orderOfName(name as Span, this.#engine.memory.hashSeed);
     this.#paths[index] = 0;
   }
@@ -76,7 +75,7 @@ export class LeafPrefetcher {
     for (let index = 0; index < this.#count; index++) {
       const { words } = this.#arenas[index];
       const leaf = this.#nodes[index] >> 2;
-      for (let line = this.#lines[index] - 1; line >= 0; line--) sum ^= words[leaf + line * Guess.WordsPerLine];
+      for (let line = this.#lines[index] - 1; line >= 0; line--) sum ^= words[leaf + line * (Size.CacheLine >> 2)];
     }
     this.#sink[0] = sum;
     this.#count = 0;

@@ -2,7 +2,7 @@ import { copyBytes, Region } from '../../core/region.js';
 import type { EngineMemory } from '../../engine/memory.js';
 import { Topic, TopicId } from '../../engine/topic.js';
 import { Mutex } from './mutex.js';
-import { Unit } from './records.js';
+import { Unit, writeUnitHeader } from './records.js';
 import { Gauge, type JournalMemory } from './state.js';
 
 export const enum Segment {
@@ -62,14 +62,14 @@ export class Backlog {
     const at = this.#placeOf(head);
     const used = at & (Segment.Bytes - 1);
     if (used !== 0 && used + Unit.HeaderBytes + length <= Segment.Bytes) {
-      writeHeader(this.#ring, at, database, length);
+      writeUnitHeader(this.#ring, at, database, length);
       copyBytes(commands, start, this.#ring, at + Unit.HeaderBytes, length);
       this.gauges[Gauge.Head] = head + Unit.HeaderBytes + length;
       return;
     }
     // Judged before the unit is added, so that no unit is too large to be followed.
     this.#loseFollowersBefore(head - this.#maxLag);
-    writeHeader(this.#header, 0, database, length);
+    writeUnitHeader(this.#header, 0, database, length);
     this.#write(this.#header, 0, Unit.HeaderBytes);
     this.#write(commands, start, length);
   }
@@ -118,9 +118,4 @@ export class Backlog {
       if (this.gauges[gauge] < offset) this.gauges[gauge] = LOST;
     }
   }
-}
-
-function writeHeader({ view }: Region, at: number, database: number, length: number): void {
-  view.setUint32(at + Unit.Length, length, true);
-  view.setUint8(at + Unit.Database, database);
 }

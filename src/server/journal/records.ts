@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import type { Region } from '../../core/region.js';
+import { Region } from '../../core/region.js';
 import { Output } from '../../protocol/output.js';
 
 /** Of the data file and of the stream to a replica, which are made of the same records. */
@@ -51,11 +51,15 @@ export function noteOf(kind: Kind, note: object = {}): Uint8Array[] {
   return recordOf(kind, [Buffer.from(JSON.stringify(note))]);
 }
 
-export function unitOf(database: number, commands: Region, length: number): Uint8Array[] {
-  const header = Buffer.allocUnsafe(Unit.HeaderBytes);
-  header.writeUInt32LE(length, Unit.Length);
-  header[Unit.Database] = database;
-  return [header, commands.window(0, length)];
+export function unitOf(database: number, commands: Uint8Array): Uint8Array[] {
+  const header = new Region(Buffer.allocUnsafe(Unit.HeaderBytes));
+  writeUnitHeader(header, 0, database, commands.length);
+  return [header.bytes, commands];
+}
+
+export function writeUnitHeader({ view }: Region, at: number, database: number, length: number): void {
+  view.setUint32(at + Unit.Length, length, true);
+  view.setUint8(at + Unit.Database, database);
 }
 
 export function unitEnd({ view }: Region, start: number): number {

@@ -1,7 +1,5 @@
 import type { Region } from '../../core/region.js';
-import { mainRootOf } from '../../engine/collections/head.js';
 import type { Engine } from '../../engine/engine.js';
-import { ItemType } from '../../engine/item.js';
 import { Key } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { Ascii } from '../../protocol/calls/reply.js';
@@ -167,8 +165,7 @@ export class Replayer {
     const key = this.#job.key(0);
     const shard = engine.shardOf(key);
     const item = keeper.custody.hasHolds(shard) ? shard.find(key) : undefined;
-    if (item === undefined || item.type === ItemType.Bytes) return false;
-    if (keeper.custody.isHeld(shard, mainRootOf(item))) this.#busy = shard;
+    if (item !== undefined && keeper.isBeingRead(shard, item)) this.#busy = shard;
     return this.#busy !== undefined;
   }
 

@@ -2,13 +2,13 @@ import type { Region } from '../../core/region.js';
 import { nodeBytesOf } from '../../engine/collections/head.js';
 import { CollectionType } from '../../engine/collections/layout.js';
 import { compareSpans } from '../../engine/collections/span.js';
-import { Tier } from '../../engine/hash-index.js';
-import { Item } from '../../engine/item.js';
+import type { Item } from '../../engine/item.js';
 import { Key, Keys } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { describeItem } from '../resp/describe.js';
 import { Effects, keyOf } from '../resp/effects.js';
 import type { Runtime } from '../resp/runtime.js';
+import { ShardWalk } from '../resp/walk.js';
 import type { Follower } from './follower.js';
 import { LargeValue, PIECE_BYTES } from './large-value.js';
 import { Kind, recordOf, type Sink, unitOf } from './records.js';
@@ -37,13 +37,11 @@ export class Snapshot {
   readonly #copy = new Effects();
   readonly #commands = new UnitCommands();
   readonly #key = new Key();
-  readonly #entries: number[] = [];
   /** Keys that the walk has passed but whose values are not yet copied. */
   readonly #large: LargeValue[] = [];
   #shard = 0;
-  /** As in `walkItems`, the low bits of a key's hash name a group of buckets that it never leaves. */
-  #groups = 1;
-  #nextGroup = 0;
+  /** Undefined until the shard's first step. */
+  #walk: ShardWalk | undefined;
   #pausedAt = performance.now();
 
   constructor(runtime: Runtime, follower: Follower, sink: Sink) {
@@ -82,7 +80,7 @@ export class Snapshot {
     if (this.#copy.length < fromBytes) return mayGoOn;
     this.#copy.handTo({
       record: (database, commands, length) => {
-        mayGoOn = this.#sink(recordOf(Kind.Changes, unitOf(database, commands, length)));
+        mayGoOn = this.#sink(recordOf(Kind.Changes, unitOf(database, commands.window(0, length))));
       },
       recordLoss() {
         throw new Error('a value is too large to be copied');
@@ -112,7 +110,7 @@ export class Snapshot {
     engine.aim(key, request.source, request.start(1), request.length(1), space);
     const { number } = engine.shardOf(key);
     if (number !== this.#shard) return number < this.#shard;
-    if ((key.hash & (this.#groups - 1)) >= this.#nextGroup) return false;
+    if (!this.#walk?.hasPassed(key)) return false;
     return this.#large.find((value) => isSameKey(value.key, key))?.follow(commands) ?? true;
   }
 
@@ -122,38 +120,26 @@ export class Snapshot {
     const { engine } = this.#runtime;
     engine.tick();
     const { now } = engine;
+    const walk = this.#walk ?? new ShardWalk(shard);
     // A key that has expired by this thread's clock may yet be saved by a thread that read the clock earlier.
     beforeAllTime(engine, () => {
-      if (this.#large.length === 0) this.#walk(shard);
+      if (this.#large.length === 0) this.#walkOn(walk);
       else if (this.#large[0].step(now)) this.#large.shift()?.close();
     });
-    if (this.#large.length === 0 && this.#nextGroup === this.#groups) {
-      this.#shard++;
-      this.#nextGroup = 0;
-    }
+    this.#walk = this.#large.length === 0 && walk.isOver ? undefined : walk;
+    if (this.#walk === undefined) this.#shard++;
     return true;
   }
 
-  #walk(shard: Shard): void {
-    const { index } = shard;
-    const entries = this.#entries;
-    const window = new Item(shard.arena, 0);
-    if (this.#nextGroup === 0) this.#groups = 2 ** Math.floor(Math.log2(index.bucketCount));
-    const end = Math.min(this.#nextGroup + Slice.Groups, this.#groups);
+  #walkOn(walk: ShardWalk): void {
     const fullAt = this.#copy.length + Slice.RecordBytes;
-    for (; this.#nextGroup < end && this.#copy.length < fullAt; this.#nextGroup++) {
-      let count = 0;
-      for (let bucket = this.#nextGroup; bucket < index.bucketCount; bucket += this.#groups) {
-        count = index.collect(bucket, entries, count);
-      }
-      // A first pass touches every item, so that the cache misses overlap.
-      for (let at = 0; at < count; at++) window.at(entries[at] & ~Tier.Mask);
-      for (let at = 0; at < count; at++) this.#visit(shard, window.at(entries[at] & ~Tier.Mask));
+    for (let left = Slice.Groups; left > 0 && !walk.isOver && this.#copy.length < fullAt; left--) {
+      walk.advance(1, this.#visit);
     }
   }
 
-  #visit(shard: Shard, item: Item): void {
-    if (item.space === Keys.CacheSpace || shard.isDead(item)) return;
+  readonly #visit = (item: Item, shard: Shard): void => {
+    if (item.space === Keys.CacheSpace) return;
     const { engine, data } = this.#runtime;
     const isSmall = item.type !== CollectionType.PagedString && item.bytes + nodeBytesOf(item) <= PIECE_BYTES;
     if (isSmall) {
@@ -163,7 +149,7 @@ export class Snapshot {
     const key = new Key();
     engine.aim(key, keyOf(item).copy().source, 0, item.keyLength, item.space);
     this.#large.push(new LargeValue(this.#runtime, key, this.#copy));
-  }
+  };
 }
 
 function isSameKey(left: Key, right: Key): boolean {

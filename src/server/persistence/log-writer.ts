@@ -1,6 +1,6 @@
 import { fdatasyncSync, writevSync } from 'node:fs';
 import { messageOf } from '../../core/errors.js';
-import { Region } from '../../core/region.js';
+import type { Region } from '../../core/region.js';
 import type { Backlog } from '../journal/backlog.js';
 import { Mutex } from '../journal/mutex.js';
 import { Kind, lengthOf, recordOf, unitOf } from '../journal/records.js';
@@ -51,7 +51,7 @@ export class LogWriter {
     const addAndWrite = (): void => {
       this.#writeUpTo(backlog.head);
       backlog.add(database, commands, start, length);
-      const unit = unitOf(database, new Region(commands.bytes.subarray(start)), length);
+      const unit = unitOf(database, commands.window(start, length));
       if (this.hasUnwritten) this.#write(recordOf(Kind.Changes, unit), backlog.head);
     };
     this.lock.hold(() => backlog.lock.hold(addAndWrite));

@@ -16,7 +16,8 @@ import type { Key } from '../../engine/key.js';
 import type { Shard } from '../../engine/shard.js';
 import { Clock } from './clock.js';
 import { fail, Problem, TRY_LATER } from './errors.js';
-import { Dial, Evictable, POLICIES } from './shared.js';
+import { Evictable, POLICIES } from './policies.js';
+import { Dial } from './shared.js';
 import { Strings } from './strings.js';
 import { Views } from './views.js';
 
@@ -222,7 +223,7 @@ export class Data {
 
   #expireFields(shard: Shard, key: Key, item: Item): Item | undefined {
     // Only a command that finds its keys as it goes, like SORT, meets a held hash here. The others have waited.
-    if (this.#keeper.custody.isHeld(shard, mainRootOf(item))) return item;
+    if (this.#keeper.isBeingRead(shard, item)) return item;
     const limit = this.mayRetry ? FIELDS_EXPIRED_PER_TRY : Number.POSITIVE_INFINITY;
     if (!this.#keeper.expireFields(shard, item, limit)) throw TRY_LATER;
     return shard.find(key);

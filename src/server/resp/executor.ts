@@ -1,6 +1,4 @@
-import { mainRootOf } from '../../engine/collections/head.js';
 import type { Engine } from '../../engine/engine.js';
-import { ItemType } from '../../engine/item.js';
 import type { Shard } from '../../engine/shard.js';
 import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
 import { Request } from '../../protocol/resp/request.js';
@@ -192,8 +190,7 @@ export class Executor {
     for (let number = 0; number < job.keyCount; number++) {
       const shard = this.#engine.shardOf(job.key(number));
       const item = keeper.custody.hasHolds(shard) ? shard.find(job.key(number)) : undefined;
-      if (item === undefined || item.type === ItemType.Bytes || !keeper.custody.isHeld(shard, mainRootOf(item)))
-        continue;
+      if (item === undefined || !keeper.isBeingRead(shard, item)) continue;
       if ((job.command.flags & Flag.InPlace) === 0 && !keeper.hasDueFields(shard, item)) continue;
       keeper.custody.want(shard, this.#engine.now);
       throw TRY_LATER;

@@ -2,22 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Custody } from '../../engine/collections/custody.js';
 import { type EngineMemory, monotonicTime } from '../../engine/memory.js';
 import { type JournalMemory, type JournalSettings, shareJournal } from '../journal/state.js';
-
-/** Which of the keys written over RESP may be evicted. */
-export const enum Evictable {
-  None,
-  WithExpiry,
-  All,
-}
-
-/** Redis's names. Ours is one policy that weighs recency and frequency, so they differ only in what may go. */
-export const POLICIES: Readonly<Record<string, Evictable>> = {
-  noeviction: Evictable.None,
-  'volatile-lru': Evictable.WithExpiry,
-  'volatile-lfu': Evictable.WithExpiry,
-  'allkeys-lru': Evictable.All,
-  'allkeys-lfu': Evictable.All,
-};
+import { POLICIES } from './policies.js';
 
 export interface RespSettings {
   /** One of `POLICIES`. */

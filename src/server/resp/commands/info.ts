@@ -5,7 +5,8 @@ import { replicationInfo } from '../../replication/info.js';
 import type { Call } from '../call.js';
 import { Subscription } from '../client.js';
 import { Databases } from '../job.js';
-import { Dial, POLICIES } from '../shared.js';
+import { POLICIES } from '../policies.js';
+import { Dial } from '../shared.js';
 import { ALL_SPACES, keyCountOf } from './keys.js';
 
 /** The release whose replies ours follow. Clients choose their commands by it. */
