@@ -73,8 +73,12 @@ export class Read {
 
   /** Each caller decodes its own copy, so none can change another's. */
   deliver(bytes: Buffer, valueStart: number, end: number): void {
+    if (!this.settled) this.give(decodeValue(bytes, valueStart, end));
+  }
+
+  /** Takes a copy that nobody else has. */
+  give(value: unknown): void {
     if (this.settled) return;
-    const value = decodeValue(bytes, valueStart, end);
     this.settled = true;
     this.#resolve(value, this.#position);
   }

@@ -24,7 +24,7 @@ const enum Codec {
 
 const MAX_KNOWN_SHAPES = 2000;
 
-interface Shapes {
+export interface Shapes {
   /** The encoded value's first bytes, up to the MessagePack. */
   readonly head: Buffer;
   readonly headView: DataView;
@@ -82,7 +82,7 @@ export function decodeValue(bytes: Buffer, start: number, end: number): unknown 
     // V8 makes Buffers views of its input.
     return deserialize(Uint8Array.prototype.slice.call(bytes, start + 1, end));
   }
-  const { head, packr } = shapesAt(bytes, start, end);
+  const { head, packr } = packedShapesAt(bytes, start, end) ?? learnShapesAt(bytes, start);
   return packr.unpack(bytes, { start: start + head.length, end });
 }
 
@@ -95,15 +95,19 @@ export function copierOf(bytes: Buffer, start: number, end: number): () => unkno
   return copierFor(decodeValue(bytes, start, end));
 }
 
-function shapesAt(bytes: Buffer, start: number, end: number): Shapes {
+/** The shapes of a packed value, if a value with them has been decoded before. */
+export function packedShapesAt(bytes: Buffer, start: number, end: number): Shapes | undefined {
+  if (start + Layout.Shapes > end) return undefined;
   const view = viewOf(bytes);
-  const hash = view.getInt32(start + Layout.ShapesHash, true);
-  const known = shapesByHash.get(hash);
+  const known = shapesByHash.get(view.getInt32(start + Layout.ShapesHash, true));
   const length = known?.head.length ?? 0;
-  if (known && start + length <= end && equalBytes(view, start, known.headView, 0, length)) return known;
+  return known && start + length <= end && equalBytes(view, start, known.headView, 0, length) ? known : undefined;
+}
+
+function learnShapesAt(bytes: Buffer, start: number): Shapes {
   const textStart = start + Layout.Shapes;
   const textEnd = textStart + bytes.readUInt32LE(start + Layout.ShapesLength);
   const shapes = compileShapes(bytes.toString('utf8', textStart, textEnd));
-  shapesByHash.set(hash, shapes);
+  shapesByHash.set(bytes.readInt32LE(start + Layout.ShapesHash), shapes);
   return shapes;
 }

@@ -14,13 +14,14 @@ import type { Read } from './read.js';
 import type { Runtime } from './runtime.js';
 import { type Dependency, type TokenPlace, UNKNOWN } from './tokens.js';
 import { carriesTags, Validation, Validity } from './validation.js';
+import { decodeTogether, NOT_DECODED } from './value-batch.js';
 
 /** An entry that is a hit if its dependencies still hold. */
 interface Candidate {
   readonly read: Read;
   readonly server: Server;
   readonly entry: Entry;
-  readonly dependencies: Dependency[];
+  readonly dependencies: readonly Dependency[];
 }
 
 const NO_DEPENDENCIES: readonly Dependency[] = [];
@@ -31,6 +32,7 @@ export class Wave {
   readonly #reads: Read[];
   readonly #ticket: LocalTicket | undefined;
   readonly #candidates: Candidate[] = [];
+  #hits: Candidate[] = [];
   readonly #misses: Miss[] = [];
 
   constructor(runtime: Runtime, reads: Read[]) {
@@ -91,6 +93,7 @@ export class Wave {
       else if (lookup.markAt(index) === LEASED) this.#waitForHolder(read);
       else this.#miss(read, undefined, undefined);
     }
+    this.#answerHits(now);
     for (let index = firstMiss; index < this.#misses.length; index++) {
       const miss = this.#misses[index];
       miss.stamp = lookup.stampOf(miss.definition.space);
@@ -123,7 +126,7 @@ export class Wave {
     const verdict = entry.judge(policy, stamp, now);
     if (verdict === Verdict.Fresh || (verdict === Verdict.Stale && !read.parent)) {
       if (entry.hasDependencies || read.tags) this.#nominate(read, server, entry);
-      else this.#hit(read, server, entry, NO_DEPENDENCIES, now);
+      else this.#hits.push({ read, server, entry, dependencies: NO_DEPENDENCIES });
     } else if (verdict === Verdict.NewerVersion) {
       const reads = read.all();
       for (const each of reads) each.takeDetour().aside = true;
@@ -148,14 +151,23 @@ export class Wave {
   async #validate(validation: Validation): Promise<void> {
     const validities = await validation.check(this.#candidates.map(({ dependencies }) => dependencies));
     const now = this.#runtime.clock.wallTime();
-    this.#candidates.forEach(({ read, server, entry, dependencies }, index) => {
-      if (validities[index] === Validity.Valid) this.#hit(read, server, entry, dependencies, now);
+    this.#candidates.forEach((candidate, index) => {
+      const { read, server, entry } = candidate;
+      if (validities[index] === Validity.Valid) this.#hits.push(candidate);
       else if (validities[index] === Validity.Dead) this.#miss(read, server, entry);
       else this.#miss(read, undefined, undefined);
     });
+    this.#answerHits(now);
   }
 
-  #hit(first: Read, server: Server, entry: Entry, dependencies: readonly Dependency[], now: number): void {
+  #answerHits(now: number): void {
+    const hits = this.#hits;
+    this.#hits = [];
+    const values = decodeTogether(hits.map(({ entry }) => entry));
+    for (let index = 0; index < hits.length; index++) this.#hit(hits[index], values[index], now);
+  }
+
+  #hit({ read: first, server, entry, dependencies }: Candidate, value: unknown, now: number): void {
     const { bytes, valueStart, end, freshUntil } = entry;
     const { space, policy } = first.definition;
     const isStale = now >= freshUntil;
@@ -163,7 +175,8 @@ export class Wave {
     try {
       for (let read: Read | undefined = first; read; read = read.twin) {
         read.parent?.dependencies.addAll(dependencies);
-        read.deliver(bytes, valueStart, end);
+        if (read === first && value !== NOT_DECODED) read.give(value);
+        else read.deliver(bytes, valueStart, end);
         publishRead(space.name, read.key, isStale ? 'stale' : 'hit');
         readers++;
       }

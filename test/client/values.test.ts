@@ -1,6 +1,8 @@
 import { deepStrictEqual } from 'node:assert';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { Entry, encodeEntry, Kind } from '../../src/client/entry.js';
+import { decodeTogether, NOT_DECODED } from '../../src/client/value-batch.js';
 import { copierOf, decodeValue, encodeValue } from '../../src/client/value-codec.js';
 import { gate, openCache } from './support.js';
 
@@ -37,6 +39,49 @@ it('decodes and copies any supported value to an equal one', () => {
     deepStrictEqual(throughCodec(value, copierOf)(), value);
   });
   fc.assert(property, { seed: 1, numRuns: 3000 });
+});
+
+/** It has been read once, so its shapes are known. */
+function entryOf(value: unknown) {
+  const header = { kind: Kind.Value, stamp: 1, version: 0, storedAt: 1, freshUntil: 2, staleUntil: 2 };
+  const bytes = Buffer.from(encodeEntry(header, [], encodeValue(value, 'test')));
+  throughCodec(value);
+  return new Entry(bytes, 0, bytes.length);
+}
+
+it('decodes any values together as it does each alone', () => {
+  let together = 0;
+  const property = fc.property(fc.array(values, { maxLength: 150, size: 'max' }), (originals) => {
+    for (const [index, value] of decodeTogether(originals.map(entryOf)).entries()) {
+      if (value === NOT_DECODED) continue;
+      deepStrictEqual(value, originals[index]);
+      together++;
+    }
+  });
+  fc.assert(property, { seed: 2, numRuns: 60 });
+  expect(together).toBeGreaterThan(1000);
+});
+
+it('keeps apart the shapes that values decoded together carry inline', () => {
+  const shared = Array.from({ length: 32 }, (_, index) => ({ [`p${index}`]: index }));
+  const originals = ['x', 'y', 'x', 'z'].map((name) => [...shared, { [name]: 1 }, { [name]: 2 }]);
+  expect(decodeTogether(originals.map(entryOf))).toEqual(originals);
+});
+
+it("gives no key its neighbour's value, whichever byte of one value is damaged", () => {
+  const originals = Array.from({ length: 4 }, (_, id) => ({ id, tags: ['a', id], name: 'abc' }));
+  const entries = originals.map(entryOf);
+  const { bytes } = entries[1];
+  for (let at = bytes.length - 10; at < bytes.length; at++) {
+    const sound = bytes[at];
+    for (let byte = 0; byte < 256; byte++) {
+      bytes[at] = byte;
+      const decoded = decodeTogether(entries);
+      for (const id of [0, 2, 3]) if (decoded[id] !== NOT_DECODED) deepStrictEqual(decoded[id], originals[id]);
+    }
+    bytes[at] = sound;
+  }
+  expect(decodeTogether(entries)).toEqual(originals);
 });
 
 it('keeps an invalid Date', () => {
