@@ -28,9 +28,12 @@ export class Seat {
   }
 
   /** The loader gets its answer only with a slot again, so what it then asks of the database is still capped. */
-  async leaveDuring<Result>(read: Promise<Result>, clock: Clock): Promise<Result> {
+  async leaveDuring<Result>(read: Promise<Result>, clock: Clock, onLeave: () => void): Promise<Result> {
     this.#openReads++;
-    const timer = clock.inBackground(PATIENCE_MS, () => this.#leave());
+    const timer = clock.inBackground(PATIENCE_MS, () => {
+      onLeave();
+      this.#leave();
+    });
     try {
       return await read;
     } finally {
@@ -55,7 +58,7 @@ export class Seat {
  *
  * A read that a loader makes without its `ctx` looks like any other, so such loaders can hold every slot while their
  * inner loads queue. Following a loader's asynchronous context shows its reads, but on Node 20 slows every promise in
- * the process. So loaders are followed only during a stall, and for good once one was seen to make such a read.
+ * the process. So loaders are followed only during a stall, and for good once one was seen to wait for such a read.
  */
 export class LoadCap {
   readonly #runtime: Runtime;
@@ -88,21 +91,25 @@ export class LoadCap {
     });
   }
 
-  /** Every read passes here. If a followed loader made it, that loader's slot is free until the answer comes. */
+  /** Every read passes here. If a followed loader made it, that loader's slot may be free until the answer comes. */
   pass<Result>(read: Promise<Result>, hasContext: boolean): Promise<Result> {
     const seat = this.#followed > 0 ? this.#currentSeat.getStore() : undefined;
     if (!seat || seat.hasEnded) return read;
-    if (!hasContext && !this.#sawReadWithoutContext) {
-      this.#sawReadWithoutContext = true;
-      // The loaders that began before the stall were not followed, and are most likely waiting in the same way.
-      for (const slots of this.#slotsByDepth.values()) if (slots.isStalled) slots.freeAll();
-    }
-    return seat.leaveDuring(read, this.#runtime.clock);
+    // A slow database stalls the slots too, and a parent may have a query running beside its child. It must still count.
+    if (hasContext && !this.#sawReadWithoutContext) return read;
+    return seat.leaveDuring(read, this.#runtime.clock, this.#noteReadWithoutContext);
   }
 
   rejectAll(error: Error): void {
     for (const slots of this.#slotsByDepth.values()) slots.rejectAll(error);
   }
+
+  readonly #noteReadWithoutContext = (): void => {
+    if (this.#sawReadWithoutContext) return;
+    this.#sawReadWithoutContext = true;
+    // The loaders that began before the stall were not followed, and are most likely waiting in the same way.
+    for (const slots of this.#slotsByDepth.values()) if (slots.isStalled) slots.freeAll();
+  };
 
   #slotsAt(depth: number): LoadSlots {
     let slots = this.#slotsByDepth.get(depth);

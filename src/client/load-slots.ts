@@ -17,7 +17,7 @@ interface Waiter {
 /** Caps the loads in flight at one depth of nesting. */
 export class LoadSlots {
   /** No slot came free for a second. There is one more until the queue is empty. */
-  isStalled = false;
+  #hasExtraSlot = false;
   readonly #clock: Clock;
   readonly #limit: number;
   readonly #waiters = new Set<Waiter>();
@@ -32,6 +32,11 @@ export class LoadSlots {
   constructor(clock: Clock, limit: number) {
     this.#clock = clock;
     this.#limit = limit;
+  }
+
+  /** Whether the extra slot is on offer or in use. */
+  get isStalled(): boolean {
+    return this.#hasExtraSlot || this.#taken.count > this.#limit;
   }
 
   /** A slot now if one is free, otherwise in the order asked. Rejects with WAIT_TIMEOUT at `deadline`. */
@@ -72,7 +77,7 @@ export class LoadSlots {
   }
 
   get #hasRoom(): boolean {
-    return this.#taken.count < this.#limit + (this.isStalled ? 1 : 0);
+    return this.#taken.count < this.#limit + (this.#hasExtraSlot ? 1 : 0);
   }
 
   #occupy(): Release {
@@ -106,14 +111,14 @@ export class LoadSlots {
       waiter.reject(new MemleaseError('WAIT_TIMEOUT', `waited past maxWait for one of ${this.#limit} load slots`));
     }
     this.#fillFreeSlots();
-    if (!this.#hasQueue) this.isStalled = false;
+    if (!this.#hasQueue) this.#hasExtraSlot = false;
     else if (now - this.#lastProgress >= STALL_MS) this.#breakStall(now);
     this.#timer = this.#hasQueue ? this.#clock.after(CHECK_MS, this.#check) : undefined;
   };
 
   #breakStall(now: number): void {
     this.#lastProgress = now;
-    this.isStalled = true;
+    this.#hasExtraSlot = true;
     // Loaders that share a promise can hold every slot while they wait for the one that made it.
     this.#returning.shift()?.(() => {});
     this.#fillFreeSlots();

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, it, vi } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { internalsOf } from '../../src/client/internals.js';
 import { systemClock } from '../../src/core/clock.js';
 import { eventually } from '../support/processes.js';
@@ -61,6 +61,30 @@ it('does not deadlock when such loaders share the promise of one inner read', as
   await eventually(() => load.mock.calls.length > 1, 'the next loader');
   held.open();
   expect([await first, ...(await others)]).toEqual(range(10));
+});
+
+it.each([
+  ['waits for a child through its ctx', (context, { children }, id) => context.get(children, id)],
+  ['has a hit without its ctx', (_, { settings }) => settings.get(0)],
+])('lets only one more load at a database that hangs, though each loader also %s', async (_, read) => {
+  // Timers are the only clock here, so a stall of the machine cannot make a hit look slow.
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const cache = openCache({ maxLoads: 2 });
+  const hung = gate();
+  const query = vi.fn(hung.pass);
+  const families = {
+    children: cache.define('child', { ttl, load: hung.pass }),
+    settings: cache.define('settings', { ttl, load: () => 0 }),
+  };
+  await families.settings.get(0);
+  const rows = cache.define('row', { ttl, load: (id, context) => Promise.all([query(), read(context, families, id)]) });
+  const reading = rows.getMany(range(50));
+  await hung.reached;
+  await vi.advanceTimersByTimeAsync(5000);
+  expect(query).toHaveBeenCalledTimes(3);
+  hung.open();
+  await Promise.all([reading, vi.advanceTimersByTimeAsync(1000)]);
 });
 
 onEveryBackend((shared) => {
