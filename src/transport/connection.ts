@@ -19,6 +19,8 @@ export interface ConnectionOptions {
 
 /** A call is refused while this many request bytes are unanswered. */
 export const MAX_QUEUED_BYTES = 64 * 2 ** 20;
+/** No call counts for more. One huge batch would otherwise have the next call refused, though the server keeps up. */
+const LARGEST_COST_BYTES = MAX_QUEUED_BYTES / 16;
 /** What a queued call costs in memory beyond its request. */
 export const CALL_OVERHEAD_BYTES = 256;
 /** A longer write goes out in pieces, so that its progress can be seen. */
@@ -73,7 +75,7 @@ export class Connection implements Sender {
     return this.#places;
   }
 
-  /** The request bytes that are unanswered, for callers that would rather wait than be refused. */
+  /** What the unanswered calls count for. */
   get queuedBytes(): number {
     return this.#queuedBytes;
   }
@@ -94,7 +96,7 @@ export class Connection implements Sender {
       return;
     }
     if (this.#queuedBytes === 0) this.#socket.ref();
-    const cost = request.length + CALL_OVERHEAD_BYTES;
+    const cost = Math.min(request.length + CALL_OVERHEAD_BYTES, LARGEST_COST_BYTES);
     this.#queuedBytes += cost;
     this.#unsentCalls.push({ parser, resolve, reject, cost, endsWrite: false, next: undefined });
     this.#unsentRequests.push(request);

@@ -156,6 +156,18 @@ for (const [program, scheme, start] of [
       expect(errors[0]).toMatchObject(failure('UNREACHABLE', 'behind'));
     });
 
+    it('does not refuse the call that follows one huge batch', async () => {
+      const { relay, store } = await connected({ timeoutMs: MINUTE });
+      relay.blackhole();
+      const write = { key: 'key', record: newRecord(Buffer.alloc(500_000)), ttlMs: MINUTE };
+      const huge = store.put(Array(Math.ceil(MAX_QUEUED_BYTES / write.record.length)).fill(write));
+      await sleep(0);
+      const errors: Error[] = [];
+      for (const call of [huge, readOne(store, 'key')]) call.catch((error) => errors.push(error));
+      await sleep(0);
+      expect(errors).toEqual([]);
+    });
+
     it('does not count a stall of its own process as a timeout', async () => {
       const { store } = await connected({ timeoutMs: patientMs });
       const pending = readOne(store, 'key');
