@@ -163,7 +163,11 @@ describeWith(['memcached'], 'memlease route while servers fail', () => {
     rmSync(router.spool, { recursive: true });
     expect(await client.ask('delete a')).toMatch(/^SERVER_ERROR ENOENT/);
     expect(await client.set('a', 'new')).toMatch(/^SERVER_ERROR ENOENT/);
+    // The error takes the place of END, so the next reply is still the next command's.
+    expect(await client.ask('gat -1 b c\r\nget b')).toMatch(/^SERVER_ERROR ENOENT.*\r\nEND$/);
+    expect(await client.ask('mg b v T-1')).toMatch(/^SERVER_ERROR ENOENT/);
     mkdirSync(router.spool);
+    expect(await client.ask('gat -1 b\r\nmg b v T-1')).toBe('END\r\nEN');
     expect(await client.ask('delete a')).toBe('DELETED');
   });
 

@@ -18,13 +18,16 @@ export class Exchange {
   readonly #line: CommandLine;
   readonly #target: Target;
   readonly #answer: Replies;
+  readonly #onEnd: ((lost: Error | undefined) => void) | undefined;
   #mask: CasMask | undefined = undefined;
   #holdsLease = false;
 
-  constructor(line: CommandLine, target: Target, answer: Replies) {
+  /** `onEnd` is given the error of a removal that could be neither delivered nor spooled. */
+  constructor(line: CommandLine, target: Target, answer: Replies, onEnd?: (lost: Error | undefined) => void) {
     this.#line = line;
     this.#target = target;
     this.#answer = answer;
+    this.#onEnd = onEnd;
   }
 
   send(input: Region): void {
@@ -52,9 +55,12 @@ export class Exchange {
     const effect = this.#effect(reply);
     const isRefused = effect === Effect.Remove && reply instanceof Slice && isError(reply);
     const outcome = isRefused ? new Error(reply.firstLine()) : reply;
-    this.#target.settle([this.#line.removalKey], effect, outcome, (result, queued) =>
-      this.#answer.answer(this.#line.isMeta ? this.#metaAnswer(result, queued) : this.#classicAnswer(result)),
-    );
+    this.#target.settle([this.#line.removalKey], effect, outcome, (result, queued) => {
+      const lost = result instanceof Error && result !== outcome ? result : undefined;
+      if (!this.#line.isMeta) this.#answer.answer(this.#classicAnswer(result));
+      else this.#answer.answer(lost ? Slice.of(serverError(lost)) : this.#metaAnswer(result, queued));
+      this.#onEnd?.(lost);
+    });
   }
 
   #effect(reply: Slice | Error): Effect {

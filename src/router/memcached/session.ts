@@ -27,6 +27,8 @@ export class TextSession implements Session {
   readonly #client: Client;
   readonly #peer: Peer;
   readonly #progress = new Progress();
+  /** For each key so far of a `gat` that expires its keys: the error, if its removal was lost. */
+  #removals: Promise<Error | undefined>[] | undefined = undefined;
   #hasEnded = false;
 
   constructor(front: Front, client: Client, peer: Peer) {
@@ -70,9 +72,34 @@ export class TextSession implements Session {
     } else if (command === Command.MetaNoop) this.#client.expect(NO_OP, 0);
     else if (command === Command.Admin) return this.#administer(request.words);
     else this.#refuse(request.error as Phrase, request.has(Option.Quiet));
-    if (command <= Command.GetsAndTouch && !request.hasMoreKeys) this.#client.expect(END, 0);
+    if (command > Command.GetsAndTouch) this.#removals = undefined;
+    else if (!request.hasMoreKeys) this.#endRead();
     if (command === Command.Fatal) this.#end();
     return true;
+  }
+
+  /** A lost removal is reported in place of END. Clients take either as the reply's last line. */
+  #endRead(): void {
+    if (this.#removals === undefined) {
+      this.#client.expect(END, 0);
+      return;
+    }
+    const answer = this.#client.expectLater();
+    void Promise.all(this.#removals).then((errors) => {
+      const lost = errors.find((error) => error !== undefined);
+      answer.answer(lost ? Slice.of(serverError(lost)) : END.whole);
+    });
+    this.#removals = undefined;
+  }
+
+  #expectRemoval(): (lost: Error | undefined) => void {
+    let settle!: (lost: Error | undefined) => void;
+    const removal = new Promise<Error | undefined>((resolve) => {
+      settle = resolve;
+    });
+    this.#removals ??= [];
+    this.#removals.push(removal);
+    return settle;
   }
 
   /** A key that cannot be asked for is a miss, so that it never fails the keys beside it. */
@@ -91,7 +118,8 @@ export class TextSession implements Session {
     if (own !== OwnKey.None) return this.#answerForOwnKey(line, own);
     if (line.isRoutable) {
       const target = this.#front.dispatcher.targetOf(keySource, keyStart, keyLength);
-      new Exchange(line, target, this.#client.expectLater()).send(input);
+      const onEnd = line.isLastRead && !line.isMeta ? this.#expectRemoval() : undefined;
+      new Exchange(line, target, this.#client.expectLater(), onEnd).send(input);
     } else if (command > Command.GetsAndTouch) {
       this.#refuse(
         line.has(Option.HoldOff) ? ERRORS.badDelete : ERRORS.badFormat,
