@@ -19,6 +19,8 @@ export function fieldName(path: readonly PropertyKey[]): string {
 
 /** Checks options against their schema. The error is one line that names the first wrong field. */
 export function checkOptions<Schema extends v.GenericSchema>(schema: Schema, input: unknown): v.InferOutput<Schema> {
+  // To valibot a list is an object too.
+  if (Array.isArray(input)) throw new OptionError([], 'options: expected object');
   // The default messages quote the value, which may hold a password.
   const message = ({ expected }: v.BaseIssue<unknown>): string => `expected ${expected?.toLowerCase()}`;
   const result = v.safeParse(schema, input, { abortEarly: true, message });

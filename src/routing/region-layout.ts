@@ -29,12 +29,19 @@ export const DEFAULT_POOL = 'default';
 
 const nameSchema = v.pipe(v.string(), v.regex(/^[\w.-]{1,60}$/, 'must be up to 60 letters, digits, or _ . -'));
 
-/** To `v.record`, a list is an object whose names are 0, 1 and so on. */
+const DROPPED_NAMES = ['__proto__', 'constructor', 'prototype'];
+
+/** `v.record` would take a list or a Map for an object, and drop some names without a word. */
 export function byName<Schema extends v.GenericSchema>(
   schema: Schema,
 ): v.GenericSchema<unknown, Record<string, v.InferOutput<Schema>>> {
-  const isNoList = v.check((input: unknown) => !Array.isArray(input), 'must give each a name, and not be a list');
-  return v.pipe(v.unknown(), isNoList, v.record(nameSchema, schema));
+  const keepsAll = (input: unknown): boolean => !Object.keys(input ?? {}).some((name) => DROPPED_NAMES.includes(name));
+  return v.pipe(
+    v.unknown(),
+    v.check((input) => !Array.isArray(input) && !(input instanceof Map), 'must give each a name, in a plain object'),
+    v.check(keepsAll, `cannot use the names ${DROPPED_NAMES.join(', ')}`),
+    v.record(nameSchema, schema),
+  );
 }
 
 const poolsSchema = v.optional(byName(poolSchema), {});
