@@ -113,6 +113,20 @@ for (const { program, start, forms, runs } of peers) {
     });
     afterAll(() => Promise.all(servers.map((server) => server.stop())));
 
+    it('makes the same HyperLogLog', async () => {
+      const clients = await Promise.all(servers.map((server) => rawClient(server)));
+      const elements = Array.from({ length: 20_000 }, (_, number) => `${number}`.padEnd(number % 40, '\xfe'));
+      const steps = [100, 20_000].flatMap((count) => [
+        ['PFADD', 'sketch', ...elements.slice(0, count)],
+        ['PFCOUNT', 'sketch'],
+      ]);
+      const [ours, theirs] = await Promise.all(clients.map(({ all }) => all([...steps, ['GET', 'sketch']])));
+      expect(ours.slice(0, -1)).toEqual(theirs.slice(0, -1));
+      // Past the header, whose cached count only they keep.
+      expect(ours.at(-1).slice(16)).toBe(theirs.at(-1).slice(16));
+      for (const client of clients) client.close();
+    });
+
     it.for(runs.map((spread, run) => ({ spread, seed: FIRST_SEED + run, protocol: 2 + (run % 2) })))(
       'gets the same RESP$protocol replies with up to $spread members',
       { timeout: 60_000 * SCALE },

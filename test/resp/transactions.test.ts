@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { MB } from '../engine/support.js';
+import { MB, SCALE } from '../engine/support.js';
+import { commandMaker, formsOf, REDIS_FORMS, VALKEY_FORMS } from './generator.js';
 import { openRuntime } from './in-process.js';
 
 const BIG = 'x'.repeat(200_000);
@@ -9,8 +10,8 @@ const LONGEST_PLAIN = 2034;
 const MEMBERS = Array.from({ length: 500 }, (_, number) => `${number}`.padEnd(200));
 
 /** What becomes of the transaction as the server fills. */
-function outcomesOf(setUp, commands) {
-  const { call, together } = openRuntime(4 * MB);
+function outcomesOf(setUp, commands, megabytes = 4) {
+  const { call, together } = openRuntime(megabytes * MB);
   const outcomes = new Set();
   for (let filled = 0; call('SET', `filler${filled}`, 'x'.repeat(50_000)) === 'OK'; filled++) {
     if (setUp.some((command) => /^-/.test(call(...command)))) break;
@@ -41,11 +42,15 @@ describe('as memory runs out, a transaction is applied whole or not at all', () 
   const MOVE = ['LMOVE', 'a', 'b', 'LEFT', 'LEFT'];
   const FETCH = ['SORT', 'a', 'GET', 'v*', 'GET', 'h*->f', 'GET', '#', 'STORE', 'b'];
   const TENS = Array.from({ length: 10 }, () => 10);
-  const SMALL = Array.from({ length: 300 }, () => 'small'.padEnd(100));
+  const SMALL = Array.from({ length: 30 }, () => 'small'.padEnd(100));
   const SHORT_KEYS = Array.from({ length: 300 }, (_, number) => `short${number}`);
   it.for([
     ['LMOVE after LMOVE', [['RPUSH', 'a', 'small', HUGE, 'small']], [MOVE, MOVE]],
-    ['LMOVE after LTRIM', [['RPUSH', 'a', ...SMALL, HUGE, ...SMALL]], [['LTRIM', 'a', 300, -1], MOVE]],
+    [
+      'LMOVE after LTRIM',
+      [SMALL, [HUGE], SMALL].map((elements) => ['RPUSH', 'a', ...elements]),
+      [['LTRIM', 'a', 30, -1], MOVE],
+    ],
     [
       'SORT that fetches',
       [
@@ -73,7 +78,23 @@ describe('as memory runs out, a transaction is applied whole or not at all', () 
       SHORT_KEYS.map((key) => ['EXPIRE', key, 100]),
     ],
   ])('%s', ([, setUp, commands]) => {
-    expect(outcomesOf(setUp, commands)).toEqual(['whole', '-EXECABORT']);
+    expect(outcomesOf(setUp, commands, 6)).toEqual(['whole', '-EXECABORT']);
+  });
+
+  it('whatever its commands', () => {
+    const { call, together } = openRuntime(3 * MB);
+    const { next, below } = commandMaker(1, formsOf(`${REDIS_FORMS}\n${VALKEY_FORMS.trim()}`), 200);
+    const outcomes = new Set();
+    let fillers = 0;
+    for (let step = 0; step < 3000 * SCALE; step++) {
+      const commands = Array.from({ length: 1 + below(6) }, next).filter(([name]) => !/WATCH|DISCARD/.test(name));
+      const reply = together(commands);
+      outcomes.add(Array.isArray(reply) ? (reply.find((each) => /^-OOM/.test(each)) ?? 'whole') : reply.slice(0, 10));
+      // Memory is kept at the brink.
+      if (Array.isArray(reply)) fillers += Number(call('SET', `filler${fillers}`, 'x'.repeat(10_000)) === 'OK');
+      else if (fillers > 0) call('DEL', `filler${--fillers}`);
+    }
+    expect([...outcomes].sort()).toEqual(['-EXECABORT', 'whole']);
   });
 
   it('or is refused, if what SORT will fetch cannot be known', () => {

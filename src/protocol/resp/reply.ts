@@ -4,6 +4,7 @@ import { Output, Phrase } from '../output.js';
 
 const enum Type {
   Map = 0x25,
+  Status = 0x2b,
   Double = 0x2c,
   Push = 0x3e,
   Set = 0x7e,
@@ -15,6 +16,8 @@ const enum Room {
   MaxReplyBytes = 2 ** 30,
   /** A quarter of what a JavaScript string can hold, since texts are joined, and grow when put in capitals. */
   MaxTextBytes = 2 ** 27,
+  /** For shorter text, a loop is done before a native call has started. */
+  NativeFrom = 48,
 }
 
 const OK = new Phrase('+OK\r\n');
@@ -40,6 +43,12 @@ export interface Bytes {
 export function textOf({ source, start, length }: Bytes): string {
   if (length > Room.MaxTextBytes) throw new ReplyError('ERR this command takes no name or value over 128 MiB');
   return source.bytes.toString('latin1', start, start + length);
+}
+
+/** The other way round. */
+export function writeText(text: string, { bytes }: Region, to: number): void {
+  if (text.length >= Room.NativeFrom) bytes.write(text, to, 'latin1');
+  else for (let at = 0; at < text.length; at++) bytes[to + at] = text.charCodeAt(at);
 }
 
 /** Writes replies in RESP2 or RESP3. Text is Latin-1, which maps to bytes one to one. */
@@ -69,7 +78,7 @@ export class ReplyWriter {
   }
 
   status(text: string): void {
-    this.output.text(`+${text}\r\n`);
+    this.#line(Type.Status, text);
   }
 
   /** Errors quote what the client sent, which must not end the line. */
@@ -132,8 +141,7 @@ export class ReplyWriter {
 
   text(text: string): void {
     this.beginBulk(text.length);
-    this.output.text(text);
-    this.output.endLine();
+    this.#endWith(text);
   }
 
   /** Text for people, which redis-cli prints as it is. */
@@ -146,7 +154,7 @@ export class ReplyWriter {
     const isPlain = Number.isSafeInteger(value) && value > 0;
     if (this.isResp3) {
       if (isPlain) this.#header(Type.Double, value);
-      else this.output.text(`,${formatDouble(value)}\r\n`);
+      else this.#line(Type.Double, formatDouble(value));
     } else if (isPlain) {
       let digits = 1;
       for (let bound = 10; value >= bound; bound *= 10) digits++;
@@ -193,6 +201,19 @@ export class ReplyWriter {
       this.map(Object.keys(value).length);
       for (const part of Object.entries(value).flat()) this.structure(part);
     }
+  }
+
+  #line(type: Type, text: string): void {
+    this.output.reserve(text.length + Room.Line);
+    this.output.byte(type);
+    this.#endWith(text);
+  }
+
+  #endWith(text: string): void {
+    const { output } = this;
+    writeText(text, output.region, output.length);
+    output.length += text.length;
+    output.endLine();
   }
 
   #phrase(phrase: Phrase): void {

@@ -2,7 +2,8 @@ import { copyBytes, Region } from '../../core/region.js';
 import { textOf } from './reply.js';
 
 const NO_BYTES = Region.allocate(0);
-const USUAL_ARGUMENTS = 32;
+/** The bounds of so many fit the JavaScript heap, where they are quick to allocate. */
+const USUAL_ARGUMENTS = 8;
 const LOWER_CASE_BIT = 0x20;
 
 /** A command's arguments where they lie, in a read buffer. Argument 0 is its name. Reused from one to the next. */
@@ -40,7 +41,7 @@ export class Request {
   /** Lets go of the buffer, and of the room that an unusually long command took. */
   release(): void {
     this.reset(NO_BYTES);
-    if (this.#bounds.length > USUAL_ARGUMENTS * 64) this.#bounds = new Int32Array(USUAL_ARGUMENTS * 2);
+    if (this.#bounds.length > USUAL_ARGUMENTS * 256) this.#bounds = new Int32Array(USUAL_ARGUMENTS * 2);
   }
 
   add(start: number, length: number): void {

@@ -109,7 +109,8 @@ export class Executor {
     let { database } = client;
     for (const job of jobs) {
       this.#want(job.aim(this.#engine, database));
-      const selected = job.command.name === 'SELECT' ? job.request.text(1) : '';
+      if (job.command.name !== 'SELECT') continue;
+      const selected = job.request.text(1);
       if (/^(0|[1-9]\d?)$/.test(selected) && Number(selected) < Databases.Count) database = Number(selected);
     }
     for (const { key } of client.watched.values()) this.#locks.add(this.#engine.shardOf(key));

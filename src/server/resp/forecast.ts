@@ -40,9 +40,9 @@ interface Outlook {
  */
 export class Forecast extends Room {
   readonly #engine: Engine;
-  readonly #outlooks = new Map<number, Outlook>();
+  #outlooks = new Map<number, Outlook>();
   /** The hashes of collections that may have lost any of their entries. */
-  readonly #thinned = new Set<number>();
+  #thinned = new Set<number>();
   #commandCount = 0;
   #refusal: string | undefined;
 
@@ -62,7 +62,7 @@ export class Forecast extends Room {
     const splits = Math.min(worstSplits, outlook.splitsLeft);
     const headroom = Math.max(0, Math.min(worstSplits, 2 * outlook.size) - splits - outlook.splitsAsked);
     const records = recordBytesFor(entries, bytes);
-    super.needPlain(key, bytes, splits + headroom + records);
+    this.add(key, bytes, entries, splits + headroom + records);
     outlook.splitsLeft -= splits;
     outlook.splitsAsked += headroom;
     outlook.entries += entries;
@@ -120,7 +120,7 @@ export class Forecast extends Room {
   needCopy(source: Key, target: Key): void {
     const from = this.#outlookOf(source);
     const to = this.#outlookOf(target);
-    super.needPlain(target, from.size);
+    this.needWhole(target, from.size);
     // The copy may not happen, so the target has the larger of the two values.
     for (const field of ['entries', 'bytes', 'size', 'plainBytes', 'splitsLeft', 'end'] as const) {
       to[field] = Math.max(to[field], from[field]);
@@ -173,14 +173,13 @@ export class Forecast extends Room {
   override forget(): void {
     super.forget();
     this.#refusal = undefined;
-    this.#thinned.clear();
-    this.#outlooks.clear();
+    if (this.#thinned.size > 0) this.#thinned = new Set();
+    if (this.#outlooks.size > 0) this.#outlooks = new Map();
   }
 
   #outlookOf(key: Key): Outlook {
-    const outlook = this.#outlooks.get(key.hash) ?? this.#present(key);
-    this.#outlooks.set(key.hash, outlook);
-    return outlook;
+    if (!this.#outlooks.has(key.hash)) this.#outlooks.set(key.hash, this.#present(key));
+    return this.#outlooks.get(key.hash) as Outlook;
   }
 
   #present(key: Key): Outlook {

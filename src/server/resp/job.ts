@@ -15,6 +15,13 @@ export const enum Databases {
 const scratch = new Span();
 const TOO_MANY_KEYS = refusal(() => TOO_MANY_NAMES);
 
+/** `Array.from` is slow enough to show in every transaction. */
+function newKeys(count: number): Key[] {
+  const keys: Key[] = [];
+  while (keys.length < count) keys.push(new Key());
+  return keys;
+}
+
 /** A request with its command and its hashed keys, which are `keys[firstKey, firstKey + keyCount)`. */
 export class Job {
   request: Request;
@@ -47,7 +54,7 @@ export class Job {
       return this.aim(engine, database, pool, firstKey);
     }
     const fits = firstKey + count <= pool.length;
-    this.keys = fits ? pool : Array.from({ length: count }, () => new Key());
+    this.keys = fits ? pool : newKeys(count);
     this.firstKey = fits ? firstKey : 0;
     this.keyCount = count;
     for (let number = 0; number < count; number++) {

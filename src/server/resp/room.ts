@@ -1,4 +1,4 @@
-import { Size } from '../../engine/arena.js';
+import { type Arena, Size } from '../../engine/arena.js';
 import { nodeBytesOf } from '../../engine/collections/head.js';
 import { Node, Record } from '../../engine/collections/layout.js';
 import { BLOCK_BYTES } from '../../engine/collections/paged-string.js';
@@ -58,6 +58,7 @@ export function recordBytesFor(entries: number, bytes: number): number {
 export class Room {
   readonly #engine: Engine;
   readonly #shards: Shard[] = [];
+  readonly #shardsByArena = new Map<Arena, Shard[]>();
   readonly #bytes: Float64Array;
   readonly #classes: Float64Array;
   readonly #basePages: number;
@@ -68,6 +69,12 @@ export class Room {
     this.#engine = engine;
     this.#bytes = new Float64Array(engine.shards.length);
     this.#classes = new Float64Array(engine.shards.length);
+    for (const arena of engine.arenas) {
+      this.#shardsByArena.set(
+        arena,
+        engine.shards.filter((shard) => shard.arena === arena),
+      );
+    }
     for (const shard of engine.shards) shard.keptPages = Bound.KeptPages;
   }
 
@@ -85,7 +92,7 @@ export class Room {
       const item = shard.find(key);
       splitBytes = Math.min(splitBytes, item === undefined ? 0 : 2 * nodeBytesOf(item));
     }
-    this.needPlain(key, bytes, splitBytes + recordBytesFor(entries, bytes));
+    this.add(key, bytes, entries, splitBytes + recordBytesFor(entries, bytes));
   }
 
   needEdit(key: Key, { length, isPlain, end, bytes, writes }: StringEdit): void {
@@ -94,12 +101,22 @@ export class Room {
     this.need(key, newBlocks + 2 * writes, bytes + rewritten + 2 * writes * BLOCK_BYTES);
   }
 
-  /** For a value that needs no tree, or whose tree is copied whole. */
-  needPlain(key: Key, bytes: number, treeBytes = 0): void {
+  /** For a string that is set in one piece. */
+  needPlain(key: Key, bytes: number): void {
+    this.add(key, bytes, 0, 0);
+  }
+
+  /** For a copy of a value that takes so many bytes, its tree included. */
+  needWhole(key: Key, bytes: number): void {
+    this.add(key, bytes, Number.POSITIVE_INFINITY, 0);
+  }
+
+  protected add(key: Key, bytes: number, entries: number, treeBytes: number): void {
     if (key.length > Keys.MaxBytes) fail(`ERR key is longer than ${Keys.MaxBytes} bytes`);
     const shard = this.#engine.shardOf(key);
     if (this.#classes[shard.number] === 0) this.#shards[this.#count++] = shard;
-    this.#classes[shard.number] += Bound.ClassesPerKey + Math.floor(bytes / Record.MaxBytes);
+    // Each entry that spills may be the first of its size class, and so may the pieces of long values.
+    this.#classes[shard.number] += Bound.ClassesPerKey + Math.min(entries + 1, Math.floor(bytes / Record.MaxBytes));
     this.#bytes[shard.number] += (bytes + key.length + Bound.EntryBytes) * ROUNDING + treeBytes;
   }
 
@@ -126,10 +143,11 @@ export class Room {
 
   #reserve(shard: Shard, pages: number): boolean {
     const { arena, reclaimer } = shard;
-    const neighbours = this.#engine.shards.filter((other) => other.arena === arena && other !== shard);
-    if (pages > Bound.ModestPages && !mayHave([shard, ...neighbours], pages, this.#engine.now)) return false;
+    const sharers = this.#shardsByArena.get(arena) as Shard[];
+    if (pages > Bound.ModestPages && !mayHave(sharers, pages, this.#engine.now)) return false;
     while (!reclaimer.reservePages(pages)) {
-      if (!neighbours.some((other) => other.isLockedHere && reclaimer.takeFromLocked(other))) return false;
+      if (!sharers.some((other) => other !== shard && other.isLockedHere && reclaimer.takeFromLocked(other)))
+        return false;
     }
     return true;
   }

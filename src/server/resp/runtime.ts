@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { Keeper } from '../../engine/collections/keeper.js';
 import { Mutation } from '../../engine/context.js';
 import type { Engine } from '../../engine/engine.js';
@@ -42,6 +43,8 @@ export class Runtime {
   readonly counters: Counters;
   /** For replies that are written outside their connection's turn. It is empty between uses. */
   readonly asideReply = new ReplyWriter();
+  /** What PFCOUNT last found, by the shard and version of the sketch. */
+  readonly sketchCounts = new LRUCache<string, number>({ max: 4096 });
   readonly accounts: Accounts;
   readonly table: CommandTable;
   readonly keeper: Keeper;

@@ -7,6 +7,8 @@ export const enum Sketch {
   IndexBits = 14,
   Registers = 1 << IndexBits,
   RunBits = 64 - IndexBits,
+  /** `HYLL`, big-endian. */
+  Magic = 0x48594c4c,
   /** 0 for dense, 1 for sparse. */
   EncodingAt = 4,
   /** The top bit of this byte says that the count that Redis caches in the header is out of date. */
@@ -24,23 +26,26 @@ const enum Opcode {
   Value = 0x80,
 }
 
+const NOT_A_SKETCH = 'WRONGTYPE Key is not a valid HyperLogLog string value.';
 const CORRUPTED = 'INVALIDOBJ Corrupted HLL object detected';
 
 /** An element's register, and the value that it offers it. */
 export function registerOf(element: Bytes): readonly [index: number, value: number] {
-  const hash = murmurHash(element);
-  const rest = Number(hash >> BigInt(Sketch.IndexBits)) + 2 ** Sketch.RunBits;
-  const low = rest | 0;
-  const word = low === 0 ? (rest / 2 ** 32) | 0 : low;
-  return [Number(hash & BigInt(Sketch.Registers - 1)), (low === 0 ? 64 : 32) - Math.clz32(word & -word)];
+  const { high, low } = murmurHash(element);
+  const rest = low >>> Sketch.IndexBits;
+  const zeros = rest !== 0 ? trailingZeros(rest) : 32 - Sketch.IndexBits + trailingZeros(high);
+  return [low & (Sketch.Registers - 1), zeros + 1];
+}
+
+function trailingZeros(word: number): number {
+  return word === 0 ? 32 : 31 - Math.clz32(word & -word);
 }
 
 /** Checks a header, given the length of its whole string. */
-export function isDense(header: Buffer, length: number): boolean {
-  const encoding = header[Sketch.EncodingAt];
+export function isDense(header: DataView, length: number): boolean {
+  const encoding = header.getUint8(Sketch.EncodingAt);
   const isValid = encoding === 0 ? length === Sketch.DenseBytes : encoding === 1 && length >= Sketch.HeaderBytes;
-  if (!isValid || header.toString('latin1', 0, 4) !== 'HYLL')
-    fail('WRONGTYPE Key is not a valid HyperLogLog string value.');
+  if (!isValid || header.getUint32(0) !== Sketch.Magic) fail(NOT_A_SKETCH);
   return encoding === 0;
 }
 
@@ -59,19 +64,29 @@ export function writeRegister(bytes: Uint8Array, bit: number, value: number): vo
   if (change > 0xff) bytes[(bit >> 3) + 1] ^= change >> 8;
 }
 
-/** Raises `registers` to those of a sketch. */
-export function mergeInto(registers: Uint8Array, bytes: Buffer): void {
-  if (isDense(bytes, bytes.length)) {
-    for (let index = 0; index < Sketch.Registers; index++) {
-      registers[index] = Math.max(registers[index], readRegister(bytes, bitOfRegister(index)));
+/** Raises `registers` to those of a sketch, which lies at the start of its region. */
+export function mergeInto(registers: Uint8Array, { source, length }: Bytes): void {
+  if (isDense(source.view, length)) mergeDense(registers, source.bytes);
+  else mergeSparse(registers, source.bytes, length);
+}
+
+/** Four registers fill three bytes. */
+function mergeDense(registers: Uint8Array, bytes: Buffer): void {
+  for (let index = 0, at: number = Sketch.HeaderBytes; index < Sketch.Registers; at += 3) {
+    let four = bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16);
+    for (const end = index + 4; index < end; index++, four >>= 6) {
+      const rise = (four & 63) - registers[index];
+      registers[index] += rise & ~(rise >> 31);
     }
-    return;
   }
+}
+
+function mergeSparse(registers: Uint8Array, bytes: Buffer, length: number): void {
   let index = 0;
-  for (let at = Sketch.HeaderBytes; at < bytes.length && index <= Sketch.Registers; at++) {
+  for (let at = Sketch.HeaderBytes; at < length && index <= Sketch.Registers; at++) {
     const opcode = bytes[at];
     if (opcode < Opcode.ManyZeros) index += opcode + 1;
-    else if (opcode < Opcode.Value) index += (((opcode & 0x3f) << 8) | bytes[++at]) + 1;
+    else if (opcode < Opcode.Value) index += (((opcode & 0x3f) << 8) | (++at < length ? bytes[at] : 0)) + 1;
     else {
       const value = ((opcode >> 2) & 31) + 1;
       for (const end = index + (opcode & 3) + 1; index < end; index++)
@@ -85,7 +100,7 @@ export function mergeInto(registers: Uint8Array, bytes: Buffer): void {
 export function encode(registers: Uint8Array): Buffer {
   const sparse = encodeSparse(registers);
   const bytes = sparse ?? Buffer.alloc(Sketch.DenseBytes);
-  bytes.fill(0, 0, Sketch.HeaderBytes).write('HYLL');
+  bytes.fill(0, 0, Sketch.HeaderBytes).writeUInt32BE(Sketch.Magic);
   bytes[Sketch.EncodingAt] = sparse === undefined ? 0 : 1;
   bytes[Sketch.StaleAt] = 0x80;
   if (sparse !== undefined) return bytes;

@@ -10,6 +10,7 @@ import type { ReplyWriter } from '../../protocol/resp/reply.js';
 import type { Data } from './data.js';
 import { fail, Problem } from './errors.js';
 import type { Room } from './room.js';
+import { Scratch } from './scratch.js';
 
 export const MAX_STRING_BYTES = 512 * 2 ** 20;
 
@@ -21,6 +22,7 @@ export function isString({ type }: Item): boolean {
 export class Strings {
   readonly #data: Data;
   readonly #memoryLimit: number;
+  readonly #scratch = new Scratch();
   readonly #span = new Span();
 
   constructor(data: Data, memoryLimit: number) {
@@ -81,12 +83,13 @@ export class Strings {
   }
 
   /** A copy of a range. Zeros stand for what lies past the end. */
-  read(key: Key, offset: number, length: number): Buffer {
+  read(key: Key, offset: number, length: number, scratch: Scratch): Span {
     const shard = this.#data.shardOf(key);
     const item = shard.find(key);
-    const copy = Buffer.allocUnsafe(length).fill(0);
-    const stored = item === undefined ? 0 : Math.min(length, this.lengthOf(shard, item) - offset);
-    if (item !== undefined && stored > 0) this.#copy(shard, item, offset, stored, new Region(copy), 0);
+    const copy = scratch.take(length);
+    const stored = item === undefined ? 0 : Math.max(0, Math.min(length, this.lengthOf(shard, item) - offset));
+    if (item !== undefined && stored > 0) this.#copy(shard, item, offset, stored, copy.source, 0);
+    if (stored < length) copy.source.bytes.fill(0, stored, length);
     return copy;
   }
 
@@ -108,12 +111,12 @@ export class Strings {
     if (item?.type === ItemType.Bytes && length === oldLength && !item.has(Mark.Chained)) {
       copyBytes(bytes.source, bytes.start, item.region, item.valueStart + offset, bytes.length);
     } else if (item?.type !== CollectionType.PagedString && length <= BLOCK_BYTES) {
-      const grown = Span.of(this.read(key, 0, length));
+      const grown = this.read(key, 0, length, this.#scratch);
       copyBytes(bytes.source, bytes.start, grown.source, offset, bytes.length);
       data.putString(key, grown, expiresAt);
     } else {
       if (item?.type !== CollectionType.PagedString) {
-        const old = Span.of(this.read(key, 0, oldLength));
+        const old = this.read(key, 0, oldLength, this.#scratch);
         item = data.create(key, CollectionType.PagedString, expiresAt);
         data.views.pagedString(shard, item).write(0, old);
       }

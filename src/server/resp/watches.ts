@@ -32,7 +32,8 @@ export class Watches {
 
   /** The shards of the client's watched keys must be locked. */
   areUnchanged(client: Client): boolean {
-    return [...client.watched.values()].every(({ key, stamp }) => this.#stampOf(key) === stamp);
+    for (const { key, stamp } of client.watched.values()) if (this.#stampOf(key) !== stamp) return false;
+    return true;
   }
 
   clear(client: Client): void {

@@ -1,6 +1,6 @@
 import { CollectionType } from '../../../engine/collections/layout.js';
 import { SortedSet } from '../../../engine/collections/sorted-set.js';
-import { EMPTY, Span } from '../../../engine/collections/span.js';
+import { EMPTY, type Span } from '../../../engine/collections/span.js';
 import { Table } from '../../../engine/collections/table.js';
 import { textOf } from '../../../protocol/resp/reply.js';
 import type { Call } from '../call.js';
@@ -8,6 +8,9 @@ import { ALL_KEYS, type Command, command, Flag, keysAt, keysCountedAt } from '..
 import { fail, Problem } from '../errors.js';
 import { checkNames, Gathering, Weight } from '../gathering.js';
 import { floatOf } from '../numbers.js';
+import { Scratch } from '../scratch.js';
+
+const scratch = new Scratch();
 
 /** A member as Latin-1 text, and its score. */
 export type Scored = readonly [member: string, score: number];
@@ -112,8 +115,8 @@ export function storeMembers(call: Call, members: readonly Scored[], isSorted: b
     room.secure();
     const target = isSorted ? data.newSortedSet(key) : data.newSet(key);
     for (const [member, score] of members) {
-      if (target instanceof SortedSet) target.set(Span.of(member), score);
-      else target.set(Span.of(member), EMPTY);
+      if (target instanceof SortedSet) target.set(scratch.of(member), score);
+      else target.set(scratch.of(member), EMPTY);
     }
     data.changed(key);
   }

@@ -1,15 +1,17 @@
-import { Span } from '../../../engine/collections/span.js';
+import type { Span } from '../../../engine/collections/span.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
 import { checkNames, Weight } from '../gathering.js';
 import { int64Of, integerOf } from '../numbers.js';
+import { Scratch } from '../scratch.js';
 import { MAX_STRING_BYTES } from '../strings.js';
 
 const BAD_OFFSET = 'ERR bit offset is not an integer or out of range';
 const BAD_TYPE = 'ERR Invalid bitfield type. Use something like i16 u8. Note that u64 is not supported but i64 is.';
 const HASH_SIGN = 0x23;
 const FIELD_BYTES = 9;
+const scratch = new Scratch();
 
 interface Operation {
   readonly verb: string;
@@ -73,7 +75,10 @@ function apply(call: Call, operation: Operation): bigint | undefined {
   const start = Math.floor(offset / 8);
   const length = Math.ceil((offset + bits) / 8) - start;
   const shift = BigInt(length * 8 - (offset % 8) - bits);
-  const whole = BigInt(`0x${strings.read(call.key(), start, length).toString('hex')}`);
+  const span = strings.read(call.key(), start, length, scratch);
+  const { bytes } = span.source;
+  let whole = 0n;
+  for (let at = 0; at < length; at++) whole = (whole << 8n) | BigInt(bytes[at]);
   const raw = BigInt.asUintN(bits, whole >> shift);
   const old = isSigned ? BigInt.asIntN(bits, raw) : raw;
   if (verb === 'GET') return old;
@@ -81,8 +86,8 @@ function apply(call: Call, operation: Operation): bigint | undefined {
   const next = fitted(verb === 'SET' ? assigned : old + operand, operation);
   if (next === undefined) return undefined;
   const changed = whole ^ ((raw ^ BigInt.asUintN(bits, next)) << shift);
-  const bytes = Buffer.from(changed.toString(16).padStart(length * 2, '0'), 'hex');
-  if (changed !== whole) write(call, start, Span.of(bytes));
+  for (let at = length - 1, rest = changed; at >= 0; at--, rest >>= 8n) bytes[at] = Number(rest & 0xffn);
+  if (changed !== whole) write(call, start, span);
   return verb === 'SET' ? old : next;
 }
 
@@ -98,7 +103,7 @@ function run(call: Call, mayWrite: boolean): void {
   const operations = operationsOf(call);
   const end = endOf(operations);
   if (end > 0 && !mayWrite) fail('ERR BITFIELD_RO only supports the GET subcommand');
-  if (strings.length(call.key()) < end) write(call, end - 1, Span.of('\0'));
+  if (strings.length(call.key()) < end) write(call, end - 1, scratch.of('\0'));
   call.reply.array(operations.length);
   for (const operation of operations) {
     const result = apply(call, operation);

@@ -1,13 +1,19 @@
-import { Span } from '../../../engine/collections/span.js';
+import type { Span } from '../../../engine/collections/span.js';
 import type { Key } from '../../../engine/key.js';
 import type { Call } from '../call.js';
 import { type Command, command, Flag, keysAt, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
+import { SCRATCH_BYTES, Scratch } from '../scratch.js';
 import { BITFIELD_COMMANDS, bitOffsetAt } from './bitfield.js';
 import { NEVER } from './expiry-options.js';
 
-const CHUNK_BYTES = 64 * 1024;
-const ONES = Uint8Array.from({ length: 256 }, (_, byte) => byte.toString(2).replaceAll('0', '').length);
+const [scratch, operandScratch] = [new Scratch(), new Scratch()];
+
+function onesIn(word: number): number {
+  const pairs = (word - ((word >> 1) & 0x55555555)) | 0;
+  const nibbles = ((pairs & 0x33333333) + ((pairs >> 2) & 0x33333333)) | 0;
+  return Math.imul((nibbles + (nibbles >> 4)) & 0x0f0f0f0f, 0x01010101) >> 24;
+}
 
 function bitOf(byte: number, offset: number): number {
   return (byte >> (7 - (offset % 8))) & 1;
@@ -17,7 +23,7 @@ function getBit(call: Call): void {
   const { strings } = call.data;
   const offset = bitOffsetAt(call, 2);
   strings.find(call.key());
-  call.reply.integer(bitOf(strings.read(call.key(), Math.floor(offset / 8), 1)[0], offset));
+  call.reply.integer(bitOf(strings.read(call.key(), Math.floor(offset / 8), 1, scratch).source.bytes[0], offset));
 }
 
 function setBit(call: Call): void {
@@ -27,10 +33,10 @@ function setBit(call: Call): void {
   const bit = call.atLeast(3, 0, notBit) <= 1 ? call.integer(3) : fail(notBit);
   const at = Math.floor(offset / 8);
   const length = strings.length(call.key());
-  const byte = strings.read(call.key(), at, 1);
-  const old = bitOf(byte[0], offset);
-  byte[0] ^= (old ^ bit) << (7 - (offset % 8));
-  if (old !== bit || at >= length) strings.write(call.key(), at, Span.of(byte));
+  const byte = strings.read(call.key(), at, 1, scratch);
+  const old = bitOf(byte.source.bytes[0], offset);
+  byte.source.bytes[0] ^= (old ^ bit) << (7 - (offset % 8));
+  if (old !== bit || at >= length) strings.write(call.key(), at, byte);
   call.reply.integer(old);
 }
 
@@ -49,15 +55,24 @@ function bitRange(call: Call, index: number, length: number): readonly [number, 
 }
 
 /** The bytes that hold the bits `[first, last]`, in pieces, with the bits outside that range set to `padding`. */
-function* chunksOf(call: Call, [first, last]: readonly [number, number], padding: number): Generator<[Buffer, number]> {
+function* chunksOf(call: Call, [first, last]: readonly [number, number], padding: number): Generator<[Span, number]> {
   const [start, end] = [Math.floor(first / 8), Math.floor(last / 8) + 1];
   const pad = (byte: number, mask: number): number => (padding === 0 ? byte & ~mask : byte | mask);
-  for (let at = start; first <= last && at < end; at += CHUNK_BYTES) {
-    const chunk = call.data.strings.read(call.key(), at, Math.min(CHUNK_BYTES, end - at));
-    if (at === start) chunk[0] = pad(chunk[0], 0xff00 >> (first % 8));
-    if (at + chunk.length === end) chunk[chunk.length - 1] = pad(chunk[chunk.length - 1], 0x7f >> (last % 8));
+  for (let at = start; first <= last && at < end; at += SCRATCH_BYTES) {
+    const chunk = call.data.strings.read(call.key(), at, Math.min(SCRATCH_BYTES, end - at), scratch);
+    const { bytes } = chunk.source;
+    if (at === start) bytes[0] = pad(bytes[0], 0xff00 >> (first % 8));
+    if (at + chunk.length === end) bytes[chunk.length - 1] = pad(bytes[chunk.length - 1], 0x7f >> (last % 8));
     yield [chunk, at];
   }
+}
+
+function countOnes({ source: { view }, length }: Span): number {
+  let count = 0;
+  let at = 0;
+  for (; at + 4 <= length; at += 4) count = (count + onesIn(view.getInt32(at, true))) | 0;
+  for (; at < length; at++) count += onesIn(view.getUint8(at));
+  return count;
 }
 
 function countBits(call: Call): void {
@@ -67,7 +82,7 @@ function countBits(call: Call): void {
   const isBackwards = call.count > 2 && call.integer(2) > call.integer(3) && call.integer(2) < 0;
   let count = 0;
   for (const [chunk] of isBackwards ? [] : chunksOf(call, bitRange(call, 2, strings.length(call.key())), 0)) {
-    for (let at = 0; at < chunk.length; at++) count += ONES[chunk[at]];
+    count += countOnes(chunk);
   }
   call.reply.integer(count);
 }
@@ -80,21 +95,38 @@ function findBit(call: Call): void {
   if (call.count > 6) fail(Problem.Syntax);
   const range = bitRange(call, 3, strings.length(call.key()));
   const other = bit === 1 ? 0 : 0xff;
-  for (const [chunk, start] of chunksOf(call, range, other)) {
+  for (const [{ source, length }, start] of chunksOf(call, range, other)) {
     let at = 0;
-    while (at < chunk.length && chunk[at] === other) at++;
-    if (at < chunk.length) return call.reply.integer((start + at) * 8 + Math.clz32(chunk[at] ^ other) - 24);
+    while (at + 4 <= length && source.view.getInt32(at, true) === bit - 1) at += 4;
+    while (at < length && source.bytes[at] === other) at++;
+    if (at < length) return call.reply.integer((start + at) * 8 + Math.clz32(source.bytes[at] ^ other) - 24);
   }
   // Without an end, the string counts as going on in zeros.
   call.reply.integer(bit === 0 && call.count < 5 && range[0] <= range[1] ? range[1] + 1 : -1);
 }
 
-const OPERATORS: Readonly<Record<string, (left: number, right: number) => number>> = {
-  AND: (left, right) => left & right,
-  OR: (left, right) => left | right,
-  XOR: (left, right) => left ^ right,
-  NOT: (left) => ~left,
-};
+const enum Operator {
+  And,
+  Or,
+  Xor,
+  Not,
+}
+
+const OPERATOR_WORDS = ['AND', 'OR', 'XOR', 'NOT'];
+
+function operate(operator: Operator, left: number, right: number): number {
+  if (operator === Operator.And) return left & right;
+  if (operator === Operator.Or) return left | right;
+  return operator === Operator.Xor ? left ^ right : ~left;
+}
+
+function combineInto({ source: { view }, length }: Span, operand: DataView, operator: Operator): void {
+  let at = 0;
+  for (; at + 4 <= length; at += 4) {
+    view.setInt32(at, operate(operator, view.getInt32(at, true), operand.getInt32(at, true)), true);
+  }
+  for (; at < length; at++) view.setUint8(at, operate(operator, view.getUint8(at), operand.getUint8(at)));
+}
 
 function sourcesOf(call: Call): Key[] {
   return Array.from({ length: call.job.keyCount - 1 }, (_, number) => call.key(number + 1));
@@ -111,21 +143,21 @@ function combineGrowth(call: Call): void {
 
 function combine(call: Call): void {
   const { data, room } = call;
-  const operator = OPERATORS[call.request.text(1).toUpperCase()] ?? fail(Problem.Syntax);
-  if (operator === OPERATORS.NOT && call.count > 4) fail('ERR BITOP NOT must be called with a single source key.');
+  const operator = OPERATOR_WORDS.findIndex((word) => call.is(1, word));
+  if (operator < 0) fail(Problem.Syntax);
+  if (operator === Operator.Not && call.count > 4) fail('ERR BITOP NOT must be called with a single source key.');
   const sources = sourcesOf(call);
   for (const key of sources) data.strings.find(key);
   // Before the work: a string with gaps can be far longer than all the memory there is.
   if (longestOf(call, sources) > 0) room.needPlain(call.key(), longestOf(call, sources));
   room.secure();
   const length = longestOf(call, sources);
-  const result = data.strings.read(sources[0], 0, length);
-  for (const key of operator === OPERATORS.NOT ? sources : sources.slice(1)) {
-    const operand = data.strings.read(key, 0, length);
-    for (let at = 0; at < length; at++) result[at] = operator(result[at], operand[at]);
+  const result = data.strings.read(sources[0], 0, length, scratch);
+  for (const key of operator === Operator.Not ? sources : sources.slice(1)) {
+    combineInto(result, data.strings.read(key, 0, length, operandScratch).source.view, operator);
   }
   if (length === 0) data.delete(call.key());
-  else data.putString(call.key(), Span.of(result), NEVER);
+  else data.putString(call.key(), result, NEVER);
   if (data.hasChanged) call.recordValue(call.key());
   call.reply.integer(length);
 }

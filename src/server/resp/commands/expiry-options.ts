@@ -55,11 +55,14 @@ const enum Condition {
   IfSooner = 8,
 }
 
+/** In the order of their bits. */
+const CONDITION_WORDS = ['NX', 'XX', 'GT', 'LT'];
+
 /** NX, XX, GT and LT among the arguments `[from, end)`. */
 export function conditionsAt(call: Call, from: number, end: number): number {
   let conditions: number = Condition.None;
   for (let index = from; index < end; index++) {
-    const position = ['NX', 'XX', 'GT', 'LT'].findIndex((word) => call.is(index, word));
+    const position = CONDITION_WORDS.findIndex((word) => call.is(index, word));
     if (position < 0) fail(`ERR Unsupported option ${call.request.text(index).slice(0, 128)}`);
     conditions |= 1 << position;
   }

@@ -1,6 +1,8 @@
+import { BLOCK_BYTES } from '../../../engine/collections/paged-string.js';
 import { Span } from '../../../engine/collections/span.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
+import { Scratch } from '../scratch.js';
 import {
   bitOfRegister,
   encode,
@@ -14,6 +16,7 @@ import {
 } from '../sketch.js';
 import { NEVER } from './expiry-options.js';
 
+const scratch = new Scratch();
 const registers = new Uint8Array(Sketch.Registers);
 
 /** Fills `registers` with the union of all the command's keys. */
@@ -23,7 +26,7 @@ function loadUnion(call: Call): void {
   for (let number = 0; number < call.job.keyCount; number++) {
     const key = call.key(number);
     if (strings.find(key) === undefined) continue;
-    mergeInto(registers, strings.read(key, 0, Math.min(strings.length(key), Sketch.MaxBytes + 1)));
+    mergeInto(registers, strings.read(key, 0, Math.min(strings.lengthIfAny(key), Sketch.MaxBytes + 1), scratch));
   }
 }
 
@@ -35,17 +38,17 @@ function store(call: Call): void {
 }
 
 /** Touches two bytes for each element, and not the whole sketch. */
-function addToDense(call: Call, header: Buffer): void {
+function addToDense(call: Call, isStale: boolean): void {
   const { strings } = call.data;
   for (let index = 2; index < call.count; index++) {
     const [register, value] = registerOf(call.name(index));
     const bit = bitOfRegister(register);
-    const bytes = strings.read(call.key(), bit >> 3, (bit & 7) > 2 ? 2 : 1);
-    if (readRegister(bytes, bit & 7) >= value) continue;
-    writeRegister(bytes, bit & 7, value);
-    strings.write(call.key(), bit >> 3, Span.of(bytes));
+    const span = strings.read(call.key(), bit >> 3, (bit & 7) > 2 ? 2 : 1, scratch);
+    if (readRegister(span.source.bytes, bit & 7) >= value) continue;
+    writeRegister(span.source.bytes, bit & 7, value);
+    strings.write(call.key(), bit >> 3, span);
   }
-  if (call.data.hasChanged && header[Sketch.StaleAt] < 0x80) strings.write(call.key(), Sketch.StaleAt, Span.of('\x80'));
+  if (call.data.hasChanged && !isStale) strings.write(call.key(), Sketch.StaleAt, scratch.of('\x80'));
 }
 
 function addToSparse(call: Call, isNew: boolean): void {
@@ -62,15 +65,28 @@ function addToSparse(call: Call, isNew: boolean): void {
 function add(call: Call): void {
   const { strings } = call.data;
   const isNew = strings.find(call.key()) === undefined;
-  const header = strings.read(call.key(), 0, Sketch.HeaderBytes);
-  if (!isNew && isDense(header, strings.length(call.key()))) addToDense(call, header);
+  const header = strings.read(call.key(), 0, Sketch.HeaderBytes, scratch).source.view;
+  if (!isNew && isDense(header, strings.length(call.key()))) addToDense(call, header.getUint8(Sketch.StaleAt) >= 0x80);
   else addToSparse(call, isNew);
   call.reply.boolean(call.data.hasChanged);
 }
 
-function count(call: Call): void {
+function countUnion(call: Call): number {
   loadUnion(call);
-  call.reply.integer(estimate(registers));
+  return estimate(registers);
+}
+
+/** Redis keeps the last count in the string, which would make this a write. Each thread remembers its own instead. */
+function count(call: Call): void {
+  const { data, runtime } = call;
+  if (call.job.keyCount > 1) return call.reply.integer(countUnion(call));
+  const item = data.strings.find(call.key());
+  if (item === undefined) return call.reply.integer(0);
+  // A shard never uses a version twice.
+  const name = `${data.shardOf(call.key()).number}:${item.version}`;
+  const counted = runtime.sketchCounts.get(name) ?? countUnion(call);
+  runtime.sketchCounts.set(name, counted);
+  call.reply.integer(counted);
 }
 
 function merge(call: Call): void {
@@ -80,10 +96,21 @@ function merge(call: Call): void {
   call.reply.ok();
 }
 
-const growth: Handler = (call) => call.room.need(call.key(), 8, Sketch.DenseBytes);
+const BLOCKS = Math.ceil(Sketch.DenseBytes / BLOCK_BYTES);
+
+/** A dense sketch is edited, and a sparse one replaced. In a transaction, it may be either by its turn. */
+function addGrowth(call: Call): void {
+  const { room, data, runtime } = call;
+  const looksDense = data.strings.lengthIfAny(call.key()) === Sketch.DenseBytes;
+  if (!looksDense || room === runtime.forecast) room.needPlain(call.key(), Sketch.DenseBytes);
+  if (looksDense || room === runtime.forecast)
+    data.strings.needRoom(room, call.key(), Sketch.DenseBytes, 0, Math.min(call.count - 1, BLOCKS));
+}
+
+const mergeGrowth: Handler = (call) => call.room.needPlain(call.key(), Sketch.DenseBytes);
 
 export const HYPERLOGLOG_COMMANDS: readonly Command[] = [
-  command('PFADD', -2, Flag.Stores, ONE_KEY, add, growth),
+  command('PFADD', -2, Flag.Stores, ONE_KEY, add, addGrowth),
   command('PFCOUNT', -2, Flag.Reads, ALL_KEYS, count),
-  command('PFMERGE', -2, Flag.Writes | Flag.Allocates, ALL_KEYS, merge, growth),
+  command('PFMERGE', -2, Flag.Writes | Flag.Allocates, ALL_KEYS, merge, mergeGrowth),
 ];

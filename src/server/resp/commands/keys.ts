@@ -71,7 +71,7 @@ function copyKey(call: Call, target: Key, mayReplace: boolean): boolean {
   if (source === undefined) return false;
   const bytes = source.bytes + nodeBytesOf(source);
   if (!mayReplace && data.find(target) !== undefined) return false;
-  room.needPlain(target, bytes);
+  room.needWhole(target, bytes);
   room.secure();
   if (data.find(call.key()) === undefined) return false;
   data.copy(call.key(), target);

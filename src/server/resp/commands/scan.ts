@@ -44,6 +44,9 @@ export function optionsFrom(call: Call, first: number, extra: string): ScanOptio
   return options;
 }
 
+/** The keys that SCAN finds, which its reply has behind their count. */
+const page = new ReplyWriter();
+
 function scanKeys(call: Call): void {
   let cursor = cursorAt(call, 1);
   const { count, glob, type } = optionsFrom(call, 2, 'TYPE');
@@ -52,19 +55,25 @@ function scanKeys(call: Call): void {
   const keyCount = keyCountOf(call, space);
   const buckets = engine.shards.reduce((sum, shard) => sum + shard.index.bucketCount, 0);
   const step = Math.min(256, Math.ceil((count * buckets) / Math.max(1, keyCount)));
-  const found: string[] = [];
   let seen = 0;
+  let found = 0;
   for (let work = 0; keyCount > 0 && seen < count && work < Math.max(Effort.LeastWork, 2 * count); work += step / 4) {
     cursor = engine.scan(cursor, step, (item) => {
       work++;
       if (item.space !== space) return;
       seen++;
-      if ((glob?.matches(keyOf(item)) ?? true) && (type ?? typeNameOf(item)) === typeNameOf(item))
-        found.push(textOf(keyOf(item)));
+      const name = keyOf(item);
+      if (glob?.matches(name) === false || (type !== undefined && type !== typeNameOf(item))) return;
+      page.bulk(name);
+      found++;
     });
     if (cursor === 0) break;
   }
-  call.reply.structure([`${keyCount > 0 ? cursor : 0}`, found]);
+  const names = page.take();
+  call.reply.array(2);
+  call.reply.text(`${keyCount > 0 ? cursor : 0}`);
+  call.reply.array(found);
+  call.reply.raw(names);
 }
 
 /** The reply begins with its length, so the keys are gathered first, as the bytes to send. */

@@ -8,6 +8,7 @@ import { type Command, command, Flag, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
 import { checkNames, Gathering, Weight } from '../gathering.js';
 import { floatOf } from '../numbers.js';
+import { Scratch } from '../scratch.js';
 import { isString } from '../strings.js';
 
 interface SortOptions {
@@ -22,6 +23,7 @@ interface SortOptions {
 
 const UNFORESEEABLE = 'ERR SORT with GET and STORE cannot follow a write to the sorted key in one transaction';
 
+const scratch = new Scratch();
 const sumOf = (numbers: readonly number[]): number => numbers.reduce((sum, number) => sum + number, 0);
 
 function optionsOf(call: Call, mayStore: boolean): SortOptions {
@@ -55,7 +57,7 @@ function placeOf(call: Call, pattern: string, element: string): Place {
 }
 
 function fieldAt({ data }: Call, key: Key, field: string): Span | undefined {
-  return data.find(key)?.type === CollectionType.Hash ? data.hash(key)?.fields.get(Span.of(field)) : undefined;
+  return data.find(key)?.type === CollectionType.Hash ? data.hash(key)?.fields.get(scratch.of(field)) : undefined;
 }
 
 /** `#` is the element itself. */
@@ -108,7 +110,7 @@ function sorted(
     if (isText) return { element, weight: weight === null ? '' : ` ${weight}` };
     return {
       element,
-      weight: weight ? floatOf(Span.of(weight), "ERR One or more scores can't be converted into double") : 0,
+      weight: weight ? floatOf(scratch.of(weight), "ERR One or more scores can't be converted into double") : 0,
     };
   });
   weighed.sort((left, right) => compare(left.weight, right.weight) || compare(left.element, right.element));
@@ -125,7 +127,7 @@ function storeList(call: Call, key: Key, values: readonly string[]): void {
     const list = data.newList(key);
     for (const value of values) {
       list.seekRank(list.size);
-      list.insert(0, EMPTY, Span.of(value));
+      list.insert(0, EMPTY, scratch.of(value));
     }
     data.changed(key);
   }

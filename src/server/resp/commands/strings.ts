@@ -1,10 +1,10 @@
-import { Region } from '../../../core/region.js';
-import { Span } from '../../../engine/collections/span.js';
+import type { Span } from '../../../engine/collections/span.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
 import { addLongDoubles, longDoubleOf, ZERO } from '../long-double.js';
 import { addIntegers, exactIntegerOf, LONGEST_FLOAT, MAX_INT64 } from '../numbers.js';
+import { Scratch } from '../scratch.js';
 import { isString, MAX_STRING_BYTES } from '../strings.js';
 import { expireKey, expiryGrowth } from './expiry.js';
 import { ExpiryOption, NEVER } from './expiry-options.js';
@@ -12,14 +12,11 @@ import { SET_VALUE_COMMANDS } from './set-value.js';
 
 /** Enough for any float that is printed in full. */
 export const NUMBER_BYTES = 360;
-const digits = new Span().point(Region.allocate(NUMBER_BYTES), 0, 0);
+const digits = new Scratch();
 
 /** Valid until the next call. */
 export function spanOfNumber(number: number | bigint | string): Span {
-  const text = `${number}`;
-  for (let at = 0; at < text.length; at++) digits.source.bytes[at] = text.charCodeAt(at);
-  digits.length = text.length;
-  return digits;
+  return digits.of(`${number}`);
 }
 
 export function replyWithInteger({ reply }: Call, value: number | bigint): void {
