@@ -6,6 +6,7 @@ import { compare } from '../support/compare.js';
 import { cpuSecondsOf, pinToCores } from '../support/cpu.js';
 import { formatRatio, formatThousands, printTable } from '../support/table.js';
 import { fill, memberOf, play, type Script, script } from './load.js';
+import { otherCommands } from './others.js';
 
 const DEPTH = 32;
 const WARM_UP_ROUNDS = 3;
@@ -88,6 +89,7 @@ const GROUPS: Record<string, Group> = {
   strings,
   small: collections(SMALL.keys, SMALL.members),
   large: collections(1, MILLION),
+  others: otherCommands,
 };
 
 async function measure({ port, pid }: RunningServer, { before, timed, after, operations }: Shape): Promise<number> {
