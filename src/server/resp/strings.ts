@@ -35,12 +35,6 @@ export class Strings {
     return item === undefined || isString(item) ? item : fail(Problem.WrongType);
   }
 
-  /** The value, or if it is longer than `longest`, just enough of it to show that. It may lie in the item. */
-  get(key: Key, longest: number): Span | undefined {
-    const item = this.find(key);
-    return item && this.spanOf(this.#data.shardOf(key), item, longest + 1);
-  }
-
   length(key: Key): number {
     const item = this.find(key);
     return item === undefined ? 0 : this.lengthOf(this.#data.shardOf(key), item);
@@ -57,6 +51,7 @@ export class Strings {
     return item.type === ItemType.Bytes ? item.valueLength : this.#data.views.pagedString(shard, item).length;
   }
 
+  /** The value, which may lie in the item. One that must be copied is cut at `mostBytes`. */
   spanOf(shard: Shard, item: Item, mostBytes: number = MAX_STRING_BYTES): Span {
     if (item.type === ItemType.Bytes && !item.has(Mark.Chained)) {
       return this.#span.point(item.region, item.valueStart, item.valueLength);
@@ -97,6 +92,16 @@ export class Strings {
   needRoom(room: Room, key: Key, end: number, bytes: number, writes = 1): void {
     const isPlain = this.#data.shardOf(key).find(key)?.type === ItemType.Bytes;
     room.needEdit(key, { length: this.lengthIfAny(key), isPlain, end, bytes, writes });
+  }
+
+  /** Gives the key, whose item was the last to be found, a value that follows from its old one. It keeps its expiry. */
+  replace(key: Key, old: Item | undefined, value: Span): void {
+    const data = this.#data;
+    if (old !== undefined) data.keep(data.shardOf(key), old);
+    if (old?.type === ItemType.Bytes && !old.has(Mark.Chained) && old.valueLength === value.length) {
+      copyBytes(value.source, value.start, old.region, old.valueStart, value.length);
+      data.changed(key);
+    } else data.putString(key, value, old?.expiresAt ?? Number.POSITIVE_INFINITY);
   }
 
   /** Overwrites a range of a string or an absent key, padding with zeros up to it. Returns the new length. */

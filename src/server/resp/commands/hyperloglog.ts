@@ -14,7 +14,6 @@ import {
   Sketch,
   writeRegister,
 } from '../sketch.js';
-import { NEVER } from './expiry-options.js';
 
 const scratch = new Scratch();
 const registers = new Uint8Array(Sketch.Registers);
@@ -32,9 +31,7 @@ function loadUnion(call: Call): void {
 
 function store(call: Call): void {
   const { data } = call;
-  const old = data.find(call.key());
-  if (old !== undefined) data.keep(data.shardOf(call.key()), old);
-  data.putString(call.key(), Span.of(encode(registers)), old?.expiresAt ?? NEVER);
+  data.strings.replace(call.key(), data.find(call.key()), Span.of(encode(registers)));
 }
 
 /** Touches two bytes for each element, and not the whole sketch. */

@@ -62,8 +62,13 @@ function setWithOptions(call: Call): void {
 }
 
 function holds(call: Call, index: number): boolean {
-  const value = call.data.strings.get(call.key(), call.request.length(index));
-  return value !== undefined && compareSpans(value, call.value(index)) === 0;
+  const { data } = call;
+  const item = data.strings.find(call.key());
+  const wanted = call.value(index);
+  return (
+    item !== undefined &&
+    compareSpans(data.strings.spanOf(data.shardOf(call.key()), item, wanted.length + 1), wanted) === 0
+  );
 }
 
 function deleteIfEqual(call: Call): void {

@@ -1,4 +1,5 @@
 import type { Span } from '../../../engine/collections/span.js';
+import type { Item } from '../../../engine/item.js';
 import type { Call } from '../call.js';
 import { ALL_KEYS, type Command, command, Flag, type Handler, ONE_KEY } from '../command.js';
 import { fail, Problem } from '../errors.js';
@@ -92,17 +93,21 @@ function overwriteGrowth(call: Call): void {
   call.data.strings.needRoom(call.room, call.key(), bytes > 0 && end <= MAX_STRING_BYTES ? end : 0, bytes);
 }
 
-function storeNumber(call: Call, number: number | bigint | string): void {
-  const key = call.key();
-  call.data.putString(key, spanOfNumber(number), call.data.find(key)?.expiresAt ?? NEVER);
-  call.recordValue(key);
+function digitsOf({ data, job }: Call, item: Item | undefined): Span | undefined {
+  return item && data.strings.spanOf(data.shardOf(job.key(0)), item, LONGEST_FLOAT + 1);
+}
+
+function storeNumber(call: Call, old: Item | undefined, number: number | bigint | string): void {
+  call.data.strings.replace(call.key(), old, spanOfNumber(number));
+  call.recordValue(call.key());
 }
 
 function incrementBy(stepOf: (call: Call) => number | bigint): Handler {
   return (call) => {
     const step = stepOf(call);
-    const sum = addIntegers(call.data.strings.get(call.key(), LONGEST_FLOAT), step, Problem.NotInteger);
-    storeNumber(call, sum);
+    const item = call.data.strings.find(call.key());
+    const sum = addIntegers(digitsOf(call, item), step, Problem.NotInteger);
+    storeNumber(call, item, sum);
     replyWithInteger(call, sum);
   };
 }
@@ -116,10 +121,11 @@ const subtract = incrementBy((call) => {
 });
 
 function addFloat(call: Call): void {
-  const stored = call.data.strings.get(call.key(), LONGEST_FLOAT);
+  const item = call.data.strings.find(call.key());
+  const stored = digitsOf(call, item);
   const old = stored === undefined ? ZERO : longDoubleOf(stored, Problem.NotFloat);
   const sum = addLongDoubles(old, longDoubleOf(call.number(2), Problem.NotFloat));
-  storeNumber(call, sum);
+  storeNumber(call, item, sum);
   call.reply.text(sum);
 }
 
