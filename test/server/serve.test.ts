@@ -30,7 +30,7 @@ describe('memlease serve', () => {
     const cases = [
       [['--port', `${port}`], `127.0.0.1:${port}: the port is in use`],
       [['--port', '70000'], 'from 0 to 65535'],
-      [['-m', '1g'], '--memory-limit'],
+      [['-m', 'lots'], '--memory-limit'],
       [['--listen', ''], '--listen'],
       [['--thread', '2'], "unknown option '--thread'"],
     ] as const;
