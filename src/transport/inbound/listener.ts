@@ -8,7 +8,7 @@ import { getSystemErrorName } from 'node:util';
 import { MemleaseError } from '../../core/errors.js';
 import type { TlsTerminator } from './tls.js';
 
-export const DEFAULT_BACKLOG = 4096;
+const DEFAULT_BACKLOG = 4096;
 /** So that `::` and `0.0.0.0` can both be given, and neither opens the other. */
 const IPV6_ONLY = 1;
 const NOT_IP = -1;
