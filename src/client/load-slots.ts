@@ -111,8 +111,8 @@ export class LoadSlots {
       waiter.reject(new MemleaseError('WAIT_TIMEOUT', `waited past maxWait for one of ${this.#limit} load slots`));
     }
     this.#fillFreeSlots();
+    if (this.#hasQueue && now - this.#lastProgress >= STALL_MS) this.#breakStall(now);
     if (!this.#hasQueue) this.#hasExtraSlot = false;
-    else if (now - this.#lastProgress >= STALL_MS) this.#breakStall(now);
     this.#timer = this.#hasQueue ? this.#clock.after(CHECK_MS, this.#check) : undefined;
   };
 

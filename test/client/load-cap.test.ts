@@ -3,10 +3,18 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import { internalsOf } from '../../src/client/internals.js';
 import { systemClock } from '../../src/core/clock.js';
 import { eventually } from '../support/processes.js';
+import { seededRandom } from '../support/random.js';
 import { gate, onEveryBackend, openCache } from './support.js';
 
 const ttl = '1m';
 const range = (length: number) => [...Array(length).keys()];
+const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Time then passes only as the test says, so a stall of the machine cannot make a read look slow. */
+function stopTime() {
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  onTestFinished(() => void vi.useRealTimers());
+}
 
 it.each([
   ['one helper that wraps itself', false],
@@ -67,9 +75,7 @@ it.each([
   ['waits for a child through its ctx', (context, { children }, id) => context.get(children, id)],
   ['has a hit without its ctx', (_, { settings }) => settings.get(0)],
 ])('lets only one more load at a database that hangs, though each loader also %s', async (_, read) => {
-  // Timers are the only clock here, so a stall of the machine cannot make a hit look slow.
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
-  onTestFinished(() => void vi.useRealTimers());
+  stopTime();
   const cache = openCache({ maxLoads: 2 });
   const hung = gate();
   const query = vi.fn(hung.pass);
@@ -85,6 +91,74 @@ it.each([
   expect(query).toHaveBeenCalledTimes(3);
   hung.open();
   await Promise.all([reading, vi.advanceTimersByTimeAsync(1000)]);
+});
+
+it('does not deadlock when the holder of the extra slot waits for a child that reads without its ctx', async () => {
+  stopTime();
+  const cache = openCache({ maxLoads: 1 });
+  const leaves = cache.define('leaf', { ttl, load: (id: number) => id });
+  const children = cache.define('child', { ttl, load: (id: number) => leaves.get(id) });
+  // A wave runs in the asynchronous context of its first read. This one keeps the child out of its parent's.
+  const later = pause(1200);
+  const bystander = later.then(() => leaves.get(3));
+  // The second begins in the stall that the first causes, and its child only after the queue has emptied.
+  const first = cache.getOrLoad('first', () => pause(1500).then(() => leaves.get(1)), { ttl });
+  const second = cache.getOrLoad('second', (context) => later.then(() => context.get(children, 2)), { ttl });
+  const [values] = await Promise.all([Promise.all([first, second, bystander]), vi.advanceTimersByTimeAsync(40_000)]);
+  expect(values).toEqual([1, 2, 3]);
+});
+
+it('finishes any mix of slow loaders that read each other with and without their ctx', async () => {
+  stopTime();
+  for (const seed of range(100)) {
+    const random = seededRandom(seed + 1);
+    const below = (limit: number) => Math.floor(random() * limit);
+    const cache = openCache({ maxLoads: 1 + below(3), maxWait: '100s', loadTimeout: '200s' });
+    const families = range(4).map((level) => {
+      const planChild = () => ({ family: below(level), id: below(6), hasContext: below(3) > 0 });
+      const plans = range(6).map(() => ({
+        ms: [0, 10, 1200][below(3)],
+        children: range(level && below(3)).map(planChild),
+      }));
+      async function load(parent: number, context) {
+        await pause(plans[parent].ms);
+        const read = ({ family, id, hasContext }) =>
+          hasContext ? context.get(families[family], id) : families[family].get(id);
+        if (parent % 2) await Promise.all(plans[parent].children.map(read));
+        else for (const child of plans[parent].children) await read(child);
+        return parent;
+      }
+      return cache.define(`level${level}`, { ttl: '1h', load });
+    });
+    const ids = range(2 + below(8)).map(() => below(6));
+    const reads = ids.map((id, at) => pause(500 * below(4)).then(() => families[2 + (at % 2)].get(id)));
+    let outcome: unknown;
+    void Promise.all(reads)
+      .catch(String)
+      .then((values) => (outcome = values));
+    while (!outcome) await vi.advanceTimersByTimeAsync(500);
+    expect(outcome, `seed ${seed}`).toEqual(ids);
+    await cache.close();
+  }
+});
+
+it('takes the extra slot back once the stall is over', async () => {
+  stopTime();
+  const load = vi.fn((id: number) => pause(1500).then(() => id));
+  const rows = openCache({ maxLoads: 1 }).define('row', { ttl, load });
+  await Promise.all([rows.getMany([1, 2]), vi.advanceTimersByTimeAsync(3000)]);
+  const reading = rows.getMany([3, 4]);
+  await vi.advanceTimersByTimeAsync(500);
+  expect(load).toHaveBeenCalledTimes(3);
+  await Promise.all([reading, vi.advanceTimersByTimeAsync(3000)]);
+});
+
+it('claims, loads and stores a huge batch part by part', async () => {
+  const loadMany = vi.fn((ids: number[]) => new Map(ids.map((id) => [id, id])));
+  const rows = openCache({ leaseTtl: '10m' }).define('row', { ttl: '10m', loadMany });
+  const ids = range(50_003);
+  for (const round of ['cold', 'warm']) expect((await rows.getMany(ids)).join(), round).toBe(ids.join());
+  expect(loadMany.mock.calls.map(([asked]) => asked.length)).toEqual([50_000, 3]);
 });
 
 onEveryBackend((shared) => {
