@@ -10,6 +10,8 @@ import { canWarmUp, warmUp } from './warm-up.js';
 
 /** Leases must be renewed while their loads queue, so a larger crowd of single loads claims them part by part. */
 const SINGLE_LOADS_PER_PART = 2000;
+/** The leases of a far larger batch would run out while this thread was busy with its values. */
+const BATCHED_MISSES_PER_PART = 50_000;
 
 /** Takes a wave's misses to their loaders. */
 export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<void> {
@@ -17,6 +19,11 @@ export async function claimAndLoad(runtime: Runtime, misses: Miss[]): Promise<vo
   if (misses.length <= SINGLE_LOADS_PER_PART) return claimPart(runtime, misses, deadline);
   const later = misses.filter(queuesAlone);
   const others = misses.filter((miss) => !queuesAlone(miss));
+  while (others.length > BATCHED_MISSES_PER_PART) {
+    await claimPart(runtime, others.splice(0, BATCHED_MISSES_PER_PART), deadline);
+    // Claims are quicker than fills, whose leases are no longer renewed while they queue.
+    await runtime.fills.settledSoFar();
+  }
   await claimPart(runtime, others.concat(later.splice(0, SINGLE_LOADS_PER_PART)), deadline);
   while (later.length > 0) {
     try {

@@ -66,6 +66,10 @@ export class Fills {
     this.#inFlight.track(this.#tokens.take(places, ttlMs));
   }
 
+  settledSoFar(): Promise<unknown> {
+    return this.#inFlight.settledSoFar();
+  }
+
   settled(): Promise<void> {
     return this.#inFlight.settled();
   }

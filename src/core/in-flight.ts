@@ -11,6 +11,11 @@ export class InFlight {
   }
 
   async settled(): Promise<void> {
-    while (this.#work.size > 0) await Promise.allSettled(this.#work);
+    while (this.#work.size > 0) await this.settledSoFar();
+  }
+
+  /** Does not wait for work that begins later. */
+  settledSoFar(): Promise<unknown> {
+    return Promise.allSettled(this.#work);
   }
 }
