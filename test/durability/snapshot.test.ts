@@ -170,3 +170,17 @@ it('gives up once it is too far behind, so that it holds no more memory', () => 
   const flood = () => range(40, () => primary.call('SET', 'k', 'v'.repeat(MB)));
   expect(() => copyWhile(primary, flood)).toThrow('could not keep up');
 });
+
+it('cannot take over the log once a write has been too large to record', () => {
+  const { journal } = open(1).runtime.durability;
+  journal.log.useFile(-1, 0);
+  const follower = new Follower(journal.backlog, 0);
+  const release = journal.log.lock.release.bind(journal.log.lock);
+  // A takeover waits for this lock, and goes ahead if its follower has missed nothing.
+  const takeOver = vi.spyOn(journal.log.lock, 'release').mockImplementationOnce(() => {
+    release();
+    expect(() => follower.pump(() => true)).toThrow('could not keep up');
+  });
+  journal.recordLoss();
+  expect(takeOver).toHaveBeenCalled();
+});
