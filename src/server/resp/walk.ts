@@ -46,8 +46,7 @@ export class ShardWalk {
       const end = Math.min(base + this.#nextGroup, shard.index.bucketCount);
       for (let bucket = base + first; bucket < end; bucket++) count = shard.index.collect(bucket, entries, count);
     }
-    // A first pass touches every item, so that the cache misses overlap.
-    for (let at = 0; at < count; at++) window.at(entries[at] & ~Tier.Mask);
+    shard.arena.prefetcher.loadHeads(entries, count);
     for (let at = 0; at < count; at++) {
       if (!shard.isDead(window.at(entries[at] & ~Tier.Mask))) visit(window, shard);
     }

@@ -128,6 +128,8 @@ function getAndExpire(call: Call): void {
   const expiry = new ExpiryOption();
   for (let index = 2; index < wordAt; index++) index = expiry.read(call, index, 'PERSIST');
   const first = fieldsAt(call, wordAt);
+  // As in Valkey, a wrong type is reported before a bad time.
+  call.data.hash(call.key());
   getFields(call, first, expiry.hasTime || expiry.hasWord ? expiry.deadline(call, 0) : undefined);
 }
 
