@@ -28,7 +28,6 @@ export class LeafPrefetcher {
   readonly #lines: Int32Array;
   readonly #hashes: Int32Array;
   readonly #paths: Int32Array;
-  readonly #sink = new Int32Array(1);
   #count = 0;
 
   constructor(engine: Engine, capacity: number) {
@@ -71,13 +70,12 @@ export class LeafPrefetcher {
         if (this.#hashes[index] !== Guess.Arrived && this.#descend(index, level)) goesOn = true;
       }
     }
-    let sum = 0;
     for (let index = 0; index < this.#count; index++) {
-      const { words } = this.#arenas[index];
+      const { prefetcher } = this.#arenas[index];
       const leaf = this.#nodes[index] >> 2;
-      for (let line = this.#lines[index] - 1; line >= 0; line--) sum ^= words[leaf + line * (Size.CacheLine >> 2)];
+      for (let line = this.#lines[index] - 1; line >= 0; line--) prefetcher.add(leaf + line * (Size.CacheLine >> 2));
     }
-    this.#sink[0] = sum;
+    for (const { prefetcher } of this.#engine.arenas) prefetcher.load();
     this.#count = 0;
   }
 
