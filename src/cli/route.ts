@@ -9,7 +9,7 @@ import { isLoopback, LOOPBACK, noAuthenticationNotice, originOf } from './addres
 import { hostName, integerBetween, path } from './arguments.js';
 import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
-import { addTopologyOptions, readTopology, serversOf, type TopologyFlags } from './topology.js';
+import { addTopologyOptions, readTopology, type TopologyFlags } from './topology.js';
 import { VERSION } from './version.js';
 
 interface RouteOptions extends DashboardOptions, TopologyFlags {
@@ -60,9 +60,10 @@ async function route(options: RouteOptions): Promise<void> {
 
 async function routedTopology(options: RouteOptions, kind?: RoutedTopology['kind']): Promise<RoutedTopology> {
   const { parseRoutedTopology } = await import('../router/routed-topology.js');
+  const { serversOf } = await import('../routing/topology.js');
   return readTopology(options, (fields) => {
     const topology = parseRoutedTopology(fields, kind);
-    const own = serversOf(topology).find((server) => isOwnAddress(server, options));
+    const own = [...serversOf(topology.pools).values()].find((server) => isOwnAddress(server, options));
     if (own === undefined) return topology;
     throw new OptionError(['servers'], `servers: ${own.label} is this router's own address; give it another --port`);
   });

@@ -5,7 +5,7 @@ import type { TopologyOptions } from '../routing/topology.js';
 import { commaList, invalid } from './arguments.js';
 import { addDashboardOptions, type DashboardOptions, openDashboard } from './dashboard.js';
 import { stopOnSignal } from './signals.js';
-import { addTopologyOptions, readTopology, serversOf, type TopologyFlags } from './topology.js';
+import { addTopologyOptions, readTopology, type TopologyFlags } from './topology.js';
 
 interface TailOptions extends DashboardOptions, TopologyFlags {
   database: string;
@@ -50,9 +50,9 @@ async function setUp({ database: url, column: columns, undo, dryRun }: TailOptio
 }
 
 async function topologyOf(options: TailOptions): Promise<TopologyOptions> {
-  const { parseTopology } = await import('../routing/topology.js');
+  const { parseTopology, serversOf } = await import('../routing/topology.js');
   return readTopology(options, (fields) => {
-    if (serversOf(parseTopology(fields)).every(({ kind }) => kind !== 'memory')) return fields;
+    if (!serversOf(parseTopology(fields).pools).has('memory:')) return fields;
     throw new OptionError(['servers'], "servers: a tailer needs the application's servers on the network, not memory:");
   });
 }

@@ -1,7 +1,6 @@
 import { type Command, Option } from 'commander';
 import { messageOf } from '../core/errors.js';
-import type { Topology, TopologyOptions } from '../routing/topology.js';
-import type { ServerAddress } from '../stores/address.js';
+import type { TopologyOptions } from '../routing/topology.js';
 import { commaList, invalid, path } from './arguments.js';
 
 /** How `route` and `tail` are told where keys live. */
@@ -36,9 +35,4 @@ export async function readTopology<T>(flags: TopologyFlags, parse: (options: Top
   } catch (error) {
     throw invalid(`--${messageOf(error).replaceAll(/servers(?=[[:])/g, 'cache')}`);
   }
-}
-
-/** Every server that this process may read. */
-export function serversOf({ pools }: Topology): ServerAddress[] {
-  return [...pools.values()].flatMap(({ replicas, gutter }) => [...replicas.flat(), ...gutter]);
 }
