@@ -9,7 +9,7 @@ const ROUND_MS = 500;
 
 /** Threads on one engine, with no sockets: a load generator would need cores of its own. */
 export async function measureThreads(): Promise<string[][]> {
-  const workerData = { memory: createEngineMemory(2 ** 30), keys: KEYS };
+  const workerData = { memory: createEngineMemory(2 ** 30, { threads: 2 }), keys: KEYS };
   const workers = [0, 1].map(() => new Worker(new URL('threads-worker.mjs', import.meta.url), { workerData }));
   const rate = async (threads: number, job: object): Promise<number> => {
     const running = workers.slice(0, threads);

@@ -1,5 +1,6 @@
 import type { CollectionType } from '../../engine/collections/layout.js';
 import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
+import { Traffic } from '../../transport/inbound/connection.js';
 import type { Peer } from '../../transport/inbound/session.js';
 import type { Client } from './client.js';
 import type { Job } from './job.js';
@@ -116,6 +117,8 @@ export class Pending {
     try {
       for (const deadline = engine.now + SLICE_MS; engine.now < deadline; engine.tick()) {
         if (slices.next().done) return this.#finish();
+        // Sending costs more than writing, so it must count against the slice too.
+        if (reply.output.length >= Traffic.SendBytes) this.#send(reply);
       }
     } catch (error) {
       if (!(error instanceof ReplyError)) throw error;
