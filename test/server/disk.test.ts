@@ -30,11 +30,11 @@ async function countHits(client: Client, prefix: string, count: number) {
 
 const withDisk = (path: string, size = '128mb') => ['-m', '8', '-t', '2', '--disk-file', path, '--disk-size', size];
 
-/** A server that cannot write past 2 MiB of any file. */
+/** A server that cannot write past 2 MiB of any file. The shell counts in blocks of 512 bytes. */
 async function serveOnFullDisk(...args: string[]) {
   const port = await freePort();
-  const command = ['-c', 'ulimit -f 2048; exec "$@"', 'bash', process.execPath, CLI, 'serve', '-p', `${port}`, ...args];
-  const server = await startServer('bash', command, port, 'memcached');
+  const command = ['-c', 'ulimit -f 4096; exec "$@"', 'sh', process.execPath, CLI, 'serve', '-p', `${port}`, ...args];
+  const server = await startServer('sh', command, port, 'memcached');
   onTestFinished(async () => void (await server.stop()));
   return server;
 }
