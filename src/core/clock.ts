@@ -19,7 +19,7 @@ export interface Clock {
 }
 
 /** Node fires a longer timer at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Queues a microtask for less than `queueMicrotask`, which makes an async resource each time. */
 const RESOLVED = Promise.resolve();

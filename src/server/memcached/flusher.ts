@@ -1,11 +1,10 @@
+import { LONGEST_TIMER_MS } from '../../core/clock.js';
 import type { Engine } from '../../engine/engine.js';
 import { Keys } from '../../engine/key.js';
 import { Counter, type Counters } from '../counters.js';
 import type { SharedState } from '../settings.js';
 import { expiryOf } from './expiry.js';
 import type { Invalidations } from './invalidations.js';
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const enum Word {
   /** How many `flush_all` commands there have been. */

@@ -1,3 +1,4 @@
+import { LONGEST_TIMER_MS } from '../../core/clock.js';
 import type { CollectionType } from '../../engine/collections/layout.js';
 import { ReplyError, type ReplyWriter } from '../../protocol/resp/reply.js';
 import { Traffic } from '../../transport/inbound/connection.js';
@@ -11,7 +12,6 @@ export type Slices = Generator<void, void>;
 
 const SLICE_MS = 1;
 const RETRY_MS = 1;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const enum State {
   Running,
